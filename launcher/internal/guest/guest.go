@@ -1,0 +1,133 @@
+//go:build linux
+
+// Package guest is PID 1 of every sandbox. It starts the command that the
+// launcher sends, and ends the container when the launcher's stream closes.
+// It decides nothing: the launcher treats it as part of the sandbox.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/wire"
+)
+
+// startTimeout ends a container whose launcher died while the engine was
+// starting it, which can leave the stream open with no one on it.
+const startTimeout = 20 * time.Second
+
+// Serve runs the sandbox and returns the container's exit status.
+func Serve() (int, error) {
+	// The command has our UID. If it could open /proc/1/fd/0 or /proc/1/mem, it
+	// could keep the sandbox alive after the launcher has gone.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return 0, fmt.Errorf("becoming undumpable: %w", err)
+	}
+	if os.Getpid() != 1 {
+		return 0, errors.New("not PID 1: the guest runs only inside a sandbox")
+	}
+	// One scheduler and non-blocking descriptors need no new threads later, when
+	// the command may have used up the process limit.
+	runtime.GOMAXPROCS(1)
+	session, err := wire.Guest(pipes{pollable(0), pollable(1)})
+	if err != nil {
+		return 0, err
+	}
+	abandoned := time.AfterFunc(startTimeout, func() { os.Exit(125) })
+	g := &guest{session: session}
+	start, err := g.greet()
+	if err != nil {
+		return 0, err
+	}
+	abandoned.Stop()
+
+	status := make(chan int, 1)
+	go func() {
+		exit := g.run(start)
+		status <- exit.Status
+		_, _ = g.stdio.Close(), g.stderr.Close()
+		g.send(wire.Event{Exit: &exit})
+	}()
+	<-session.CloseChan()
+	select {
+	case s := <-status:
+		return s, nil
+	default:
+		return 128 + int(unix.SIGKILL), nil // our exit kills the rest
+	}
+}
+
+type guest struct {
+	session                *yamux.Session
+	control, stdio, stderr *yamux.Stream
+	reported               sync.Map // of wire.Limit
+}
+
+func (g *guest) greet() (start wire.Start, err error) {
+	for _, stream := range []**yamux.Stream{&g.control, &g.stdio, &g.stderr} {
+		if *stream, err = g.session.OpenStream(); err != nil {
+			return start, err
+		}
+	}
+	if err := wire.Send(g.control, hello()); err != nil {
+		return start, err
+	}
+	return start, wire.Receive(g.control, wire.MaxStart, &start)
+}
+
+func (g *guest) run(start wire.Start) wire.Exit {
+	if start.Probe != nil {
+		g.send(wire.Event{Findings: probe(*start.Probe)})
+		return wire.Exit{}
+	}
+	if err := prepare(start); err != nil {
+		return wire.Exit{Status: 125, Error: err.Error()}
+	}
+	if start.DNS {
+		if err := serveNetwork(g.session, start.Local); err != nil {
+			return wire.Exit{Status: 125, Error: err.Error()}
+		}
+	}
+	return g.supervise(start)
+}
+
+// send drops errors: they mean that the session is closing, which Serve sees.
+func (g *guest) send(event wire.Event) { _ = wire.Send(g.control, event) }
+
+type pipes struct {
+	io.Reader
+	io.WriteCloser
+}
+
+func pollable(fd int) *os.File {
+	_ = unix.SetNonblock(fd, true)
+	return os.NewFile(uintptr(fd), "stream")
+}
+
+// Install copies the running program into dir. The copy appears whole or not at
+// all, since other sandboxes may be starting from dir at the same moment.
+func Install(dir string) error {
+	self, err := os.ReadFile("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(dir, ".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(self)
+	if err := errors.Join(err, temp.Chmod(0o555), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), filepath.Join(dir, wire.GuestFile))
+}

@@ -1,0 +1,115 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/wire"
+)
+
+// hello reads what the kernel says of this process. What cannot be read counts
+// as unprotected.
+func hello() wire.Hello {
+	status := map[string]string{}
+	for line := range strings.Lines(readFile("/proc/self/status")) {
+		name, value, _ := strings.Cut(line, ":")
+		status[name] = strings.TrimSpace(value)
+	}
+	h := wire.Hello{
+		Version:    wire.Version,
+		BootID:     strings.TrimSpace(readFile("/proc/sys/kernel/random/boot_id")),
+		UID:        os.Getuid(),
+		GID:        os.Getgid(),
+		NoNewPrivs: status["NoNewPrivs"] == "1",
+		Seccomp:    status["Seccomp"] == "2",
+		Mounts:     mounts(),
+	}
+	for _, set := range []string{"CapEff", "CapPrm", "CapBnd"} {
+		bits, err := strconv.ParseUint(status[set], 16, 64)
+		if err != nil {
+			bits = ^uint64(0)
+		}
+		h.Capabilities |= bits
+	}
+	return h
+}
+
+func readFile(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
+
+func mounts() (table []wire.Mount) {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	for line := range strings.Lines(readFile("/proc/self/mounts")) {
+		fields := strings.Split(line, " ")
+		if len(fields) < 4 {
+			continue
+		}
+		options := strings.Split(fields[3], ",")
+		m := wire.Mount{
+			Path:     unescape.Replace(fields[1]),
+			Type:     fields[2],
+			ReadOnly: slices.Contains(options, "ro"),
+			NoExec:   slices.Contains(options, "noexec"),
+		}
+		var stat unix.Stat_t
+		if unix.Stat(m.Path, &stat) == nil {
+			m.Device, m.Inode = stat.Dev, stat.Ino
+		}
+		table = append(table, m)
+	}
+	return table
+}
+
+// probe tries what the policy forbids. It sends no packet, and changes nothing
+// that outlives the container.
+func probe(p wire.Probe) *wire.Findings {
+	f := &wire.Findings{
+		RootWrite: errnoName(os.WriteFile("/.mcp-box-probe", nil, 0o600)),
+		TmpExec:   errnoName(runFrom("/tmp")),
+		Writable:  map[string]bool{},
+	}
+	for _, path := range p.Paths {
+		var fs unix.Statfs_t
+		f.Writable[path] = unix.Statfs(path, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0
+	}
+	interfaces, _ := net.Interfaces()
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 {
+			f.Interfaces = append(f.Interfaces, i.Name)
+		}
+	}
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	f.Processes = len(processes)
+	readLimits(f)
+	return f
+}
+
+// runFrom puts a script in dir, with this program as its interpreter, and runs it.
+func runFrom(dir string) error {
+	script := filepath.Join(dir, ".mcp-box-probe")
+	if err := os.WriteFile(script, []byte("#!"+os.Args[0]+" true\n"), 0o700); err != nil {
+		return errors.New("not writable")
+	}
+	return exec.Command(script).Run()
+}
+
+func errnoName(err error) string {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return unix.ErrnoName(errno)
+	} else if err != nil {
+		return err.Error()
+	}
+	return ""
+}

@@ -1,0 +1,152 @@
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+)
+
+// Version changes whenever a launcher and an older guest would disagree.
+const Version = 1
+
+// Size limits of one message. Start carries the command, the environment and CA certificates.
+const (
+	MaxStart   = 16 << 20
+	MaxEvent   = 1 << 20
+	MaxRequest = 4 << 10
+)
+
+// GuestFile is the name that the guest installs itself under.
+const GuestFile = "mcp-box-guest"
+
+// Hello is the guest's first message: what it sees before any other code has run.
+type Hello struct {
+	Version      int
+	BootID       string // equal to the host's when they share a kernel
+	UID, GID     int
+	Capabilities uint64 // effective, permitted and bounding, or-ed
+	NoNewPrivs   bool
+	Seccomp      bool
+	Mounts       []Mount
+}
+
+// Mount is one entry of the sandbox's mount table.
+type Mount struct {
+	Path, Type       string
+	ReadOnly, NoExec bool
+	Device, Inode    uint64
+}
+
+// Start is the launcher's answer to Hello.
+type Start struct {
+	Command  []string
+	Env      []string // added to the image's environment
+	CA       []byte   // PEM certificates to trust beside the image's
+	Terminal *Size    // run on a terminal of this size
+	DNS      bool     // serve DNS, and carry connections to the gate
+	Local    []uint16 // ports of localhost that lead to the gate
+	Probe    *Probe   // send Findings instead of running a command
+}
+
+// Size is a terminal's size.
+type Size struct{ Rows, Cols uint16 }
+
+// Order is any later message from the launcher on the control stream.
+type Order struct {
+	Signal string `json:",omitempty"` // such as "SIGTERM": numbers differ between systems
+	Resize *Size  `json:",omitempty"`
+}
+
+// Limit names a resource that the sandbox ran out of.
+type Limit string
+
+// The limits that the guest watches.
+const (
+	LimitMemory Limit = "memory"
+	LimitPids   Limit = "pids"
+	LimitTmp    Limit = "tmp"
+)
+
+// Event is any later message from the guest on the control stream.
+type Event struct {
+	Limit    Limit     `json:",omitempty"`
+	Findings *Findings `json:",omitempty"`
+	Exit     *Exit     `json:",omitempty"`
+}
+
+// Exit says how the command ended.
+type Exit struct {
+	Status  int    // as a shell reports it
+	Error   string // why it could not be started
+	Stopped bool   // the guest was signalled through the engine
+}
+
+// Probe asks the guest to test the sandbox.
+type Probe struct{ Paths []string }
+
+// Findings are the results of a Probe.
+type Findings struct {
+	RootWrite    string          // the errno name from creating a file in /; empty if that worked
+	TmpExec      string          // likewise, from running a program in /tmp
+	Writable     map[string]bool // for each of Probe.Paths
+	Interfaces   []string        // those that are up
+	Processes    int
+	Memory, Swap int64 // limits in bytes; -1 for none
+	Pids         int64
+	CPUs         float64
+}
+
+// Op is what a Request asks of the gate.
+type Op string
+
+// The gate's operations.
+const (
+	Lookup  Op = "lookup"  // which ports of Host are granted?
+	Connect Op = "connect" // carry this stream to Host:Port
+	Explain Op = "explain" // why did Host:Port fail?
+)
+
+// Request opens a stream to the gate.
+type Request struct {
+	Op   Op
+	Host string
+	Port uint16
+}
+
+// Reply answers a Request. After a Connect with OK, both sides call Splice.
+type Reply struct {
+	OK     bool
+	Ports  []uint16 `json:",omitempty"`
+	Reason string   `json:",omitempty"`
+}
+
+// Send writes one message, in one write: its length, then JSON.
+func Send(w io.Writer, message any) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+	return err
+}
+
+// Receive reads one message of at most limit bytes, and nothing beyond it.
+func Receive(r io.Reader, limit uint32, message any) error {
+	var size [4]byte
+	if _, err := io.ReadFull(r, size[:]); err != nil {
+		return err
+	}
+	n := binary.BigEndian.Uint32(size[:])
+	if n > limit {
+		return fmt.Errorf("%w: a message of %d bytes", ErrProtocol, n)
+	}
+	body := make([]byte, n)
+	if _, err := io.ReadFull(r, body); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, message); err != nil {
+		return fmt.Errorf("%w: %w", ErrProtocol, err)
+	}
+	return nil
+}
