@@ -1,0 +1,49 @@
+# Everything the project builds, for one package set. Works without flakes.
+{ pkgs }:
+let
+  inherit (pkgs) lib;
+  go = import ./go.nix { inherit pkgs; };
+  mkImage = import ./images/builder { inherit pkgs; };
+
+  imageFiles = lib.filterAttrs (file: type: type == "regular" && lib.hasSuffix ".nix" file) (
+    builtins.readDir ./images
+  );
+
+  bundledImage =
+    file: _:
+    let
+      name = lib.removeSuffix ".nix" file;
+      definition = import (./images + "/${file}");
+      arguments = builtins.intersectAttrs (builtins.functionArgs definition) {
+        inherit pkgs;
+        inherit (go) buildProgram buildServer;
+      };
+    in
+    lib.nameValuePair name (
+      mkImage (
+        {
+          inherit name;
+          inherit (go) version;
+          source = "https://github.com/lowcache/mcp-box";
+          licenses = "MIT";
+        }
+        // definition arguments
+      )
+    );
+
+  # dockerTools would put another system's programs in an image marked "linux",
+  # so elsewhere there are no images and the launcher pulls published ones.
+  images = lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux (lib.mapAttrs' bundledImage imageFiles);
+in
+{
+  inherit images;
+  launcher = import ./launcher.nix { inherit lib go images; };
+
+  # The tarball that `mcp-box run archive:FILE` takes. See docs/images.md.
+  mkServerImage =
+    definition:
+    let
+      stream = mkImage definition;
+    in
+    pkgs.runCommand "${stream.imageName}.tar" { } "${stream} > $out";
+}

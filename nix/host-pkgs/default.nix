@@ -1,0 +1,70 @@
+# The attributes of nixpkgs that the images use, under the same names and
+# argument rules. Builds read the host, so they need `sandbox = false`.
+{ lib, system }:
+let
+  # `make up` adds host.json to its copy of this folder. Nix cannot see the host
+  # change, so `fingerprint` is what rebuilds the packages after an upgrade.
+  host = {
+    path = "/usr/local/go/bin:/usr/local/bin";
+    goEnv = { };
+    fingerprint = "";
+  }
+  // lib.optionalAttrs (builtins.pathExists ./host.json) (
+    builtins.fromJSON (builtins.readFile ./host.json)
+  );
+
+  runCommand =
+    name: attrs: script:
+    derivation (
+      {
+        inherit name system;
+        inherit (host) fingerprint;
+        builder = "/bin/bash";
+        args = [
+          "-euo"
+          "pipefail"
+          "-c"
+          script
+        ];
+        PATH = "${host.path}:/usr/bin:/bin";
+      }
+      // attrs
+    );
+
+  # Runs a script that calls the functions of borrow.sh.
+  borrow = name: script: runCommand name { } "source ${./borrow.sh}; ${script}";
+
+  pkgs = {
+    inherit lib runCommand;
+    stdenv.hostPlatform = {
+      inherit system;
+      isLinux = true;
+    };
+
+    bash = borrow "bash" "programs bash sh=bash; data /usr/lib/terminfo /usr/share/terminfo/x /usr/lib/locale/C.utf8";
+    coreutils = borrow "coreutils" "programs_of coreutils";
+    curl = borrow "curl" "programs curl";
+    fd = borrow "fd" "programs fd=fdfind";
+    findutils = borrow "findutils" "programs find xargs";
+    gawk = borrow "gawk" "programs awk";
+    gitMinimal = borrow "git" "programs git; helpers /usr/lib/git-core/git{,-remote-http,-remote-https,-submodule,-sh-setup,-sh-i18n}; data /usr/share/git-core/templates";
+    gnugrep = borrow "gnugrep" "programs grep egrep fgrep";
+    gnused = borrow "gnused" "programs sed";
+    gnutar = borrow "gnutar" "programs tar";
+    gzip = borrow "gzip" "programs gzip gunzip zcat";
+    jq = borrow "jq" "programs jq";
+    nodejs = borrow "nodejs" "nodejs";
+    ripgrep = borrow "ripgrep" "programs rg";
+    sqlite = borrow "sqlite" "programs sqlite3";
+
+    buildGoModule = import ./build-go-module.nix { inherit host runCommand; };
+
+    dockerTools = {
+      binSh = pkgs.bash;
+      usrBinEnv = borrow "usr-bin-env" "helpers /usr/bin/env";
+      caCertificates = borrow "ca-certificates" "data /etc/ssl/certs/ca-certificates.crt";
+      streamLayeredImage = import ./stream-layered-image.nix { inherit runCommand system; };
+    };
+  };
+in
+pkgs

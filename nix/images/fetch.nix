@@ -1,0 +1,11 @@
+{ pkgs, buildServer }:
+{
+  description = "Fetch web pages as Markdown";
+  utilities = [ "curl" ];
+  network = "public";
+  workspace = "none";
+
+  package = buildServer "fetch";
+  packages = [ pkgs.curl ];
+  caCertificates = true;
+}

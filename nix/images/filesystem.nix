@@ -1,0 +1,17 @@
+{ pkgs, buildServer }:
+{
+  description = "Read, search and edit the files of a workspace";
+  utilities = [ "rg" "fd" "git" "bash" ];
+  network = "none";
+  workspace = "rw";
+
+  package = buildServer "filesystem";
+  packages = [
+    pkgs.bash
+    pkgs.coreutils
+    pkgs.fd
+    pkgs.gitMinimal
+    pkgs.ripgrep
+  ];
+  env.PAGER = "cat"; # git's default pager is not here
+}
