@@ -1,0 +1,30 @@
+export CGO_ENABLED := 0
+
+.PHONY: build up down demo test bench stress lint vendor-hash
+
+build: ## the launcher, as bin/mcp-box
+	go build -o bin/mcp-box ./launcher/cmd/mcp-box
+
+up: ## install what is missing, find or start an engine, build the images, write .dev/env
+	@scripts/up.sh
+
+down: ## stop what `make up` started
+	@scripts/down.sh
+
+demo: up ## call a tool in a sandbox, and show its walls
+	@scripts/demo.sh
+
+test: up ## all tests on Docker, then the end-to-end ones on Podman
+	@scripts/test.sh
+
+bench: up ## start-up time, call latency and throughput
+	. .dev/env && go run ./tests/bench
+
+stress: up ## the long stress tests
+	. .dev/env && MCP_BOX_TEST_STRICT=1 MCP_BOX_STRESS=full go test -count=1 -timeout 30m -v -run Stress ./tests/e2e
+
+lint: ## Go, shell, Nix and workflow linters, and the vendor hash
+	@scripts/lint.sh
+
+vendor-hash: ## rewrite nix/vendor-hash after the imports or go.mod change
+	@scripts/vendor-hash.sh write

@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# usage: engine.sh start|stop DIR [docker|podman]
+#
+# A private engine in its own network namespace, so that its firewall rules stay
+# off the machine and no container has a route out.
+#
+#   DIR/docker.sock  its API. Whoever can reach DIR can use it, and so be root.
+#   DIR/netns        its network namespace, for nsenter --net
+#   DIR/pid, log     the daemon's
+#   DIR/data         its images, which outlast a stop
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+usage="usage: engine.sh start|stop DIR [docker|podman]"
+[[ $# -ge 2 && $# -le 3 && $1 =~ ^(start|stop)$ && -n $2 && ${3:-docker} =~ ^(docker|podman)$ ]] || die "$usage"
+dir=$(realpath -m -- "$2")
+socket=$dir/docker.sock
+(($(printf %s "$socket" | wc -c) < 104)) || die "$socket is too long for a socket; choose a shorter DIR"
+
+if ((EUID != 0)); then
+	[[ $1 == stop ]] || mkdir -p "$dir"
+	as_root "$root/scripts/engine.sh" "$1" "$dir" "${3:-docker}"
+	exit
+fi
+
+id=mcp-box-$(short_hash "$dir")
+run=/run/$id # short, as engines make sockets deep inside it
+
+answers() { curl -fs -m 2 --noproxy '*' --unix-socket "$socket" http://engine/_ping >/dev/null; }
+
+# A process ID may have been reused, so its command line is checked too.
+running() { [[ -s $dir/pid ]] && grep -qsF "$run" "/proc/$(<"$dir/pid")/cmdline"; }
+
+# engine_command KIND sets $engine, with nothing of the caller's environment.
+engine_command() {
+	engine=(env -i "PATH=$PATH" "HOME=$run")
+	case $1 in
+	docker)
+		engine+=(dockerd --config-file "$run/daemon.json" --data-root "$dir/data" --exec-root "$run/exec"
+			--pidfile "$run/pid" --containerd-namespace "$id" --containerd-plugins-namespace "$id-plugins")
+		;;
+	podman)
+		engine+=("CONTAINERS_CONF=$run/containers.conf" "CONTAINERS_REGISTRIES_CONF=$run/registries.conf"
+			podman --root "$dir/data" --runroot "$run/exec" --tmpdir "$run/tmp" --network-config-dir "$run/net")
+		;;
+	esac
+}
+
+configure_docker() {
+	echo '{"shutdown-timeout": 1}' >"$run/daemon.json"
+	engine+=(--host "unix://$socket")
+}
+
+configure_podman() {
+	# Podman's default limits may be above the hard limits that it inherits.
+	cat >"$run/containers.conf" <<-CONF
+		[containers]
+		default_ulimits = ["nofile=$(ulimit -Hn):$(ulimit -Hn)", "nproc=4096:4096"]
+		[engine]
+		cgroup_manager = "cgroupfs"
+		events_logger = "file"
+		lock_type = "file"
+	CONF
+	# Docker needs no TLS for a registry on loopback; make Podman agree.
+	printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' 127.0.0.1 localhost >"$run/registries.conf"
+	engine+=(system service --time 0 "unix://$socket")
+}
+
+start() {
+	if running && answers; then return; fi
+	stop
+	mkdir -p "$dir" "$run"
+	echo "$1" >"$dir/kind"
+	touch "$dir/netns"
+	unshare --net="$dir/netns" ip link set lo up
+
+	engine_command "$1"
+	"configure_$1"
+	(cd / && exec setsid nsenter --net="$dir/netns" "${engine[@]}") </dev/null >"$dir/log" 2>&1 &
+	echo $! >"$dir/pid"
+	for _ in {1..600}; do
+		if answers; then
+			chmod 666 "$socket"
+			return
+		fi
+		kill -0 $! 2>/dev/null || break
+		sleep 0.1
+	done
+	tail -n 20 "$dir/log" >&2
+	stop
+	die "$1 did not start; its log is $dir/log"
+}
+
+# signal NAME: sends it to the daemon, and waits up to 20 s for that to end.
+signal() {
+	if running; then kill "-$1" "$(<"$dir/pid")" || true; fi
+	for _ in {1..200}; do
+		running || return 0
+		sleep 0.1
+	done
+}
+
+stop() {
+	[[ -f $dir/kind ]] || return 0
+	signal TERM
+	signal KILL
+	# Podman's containers do not end with its service.
+	if [[ $(<"$dir/kind") == podman && -d $run ]]; then
+		engine_command podman
+		nsenter --net="$dir/netns" "${engine[@]}" rm --all --force --time 0 >>"$dir/log" 2>&1 || true
+	fi
+	findmnt -J -l -o TARGET |
+		jq -r --arg dir "$dir" --arg run "$run" '.filesystems[].target
+			| select((. + "/") | startswith($dir + "/data/", $dir + "/netns/", $run + "/"))' |
+		sort -r | xargs -r -d '\n' umount --lazy
+	rm -rf --one-file-system "$run" "$socket" "$dir/netns" "$dir/pid" "$dir/kind"
+}
+
+"$1" "${3:-docker}"

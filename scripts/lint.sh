@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails at the end if any did.
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$root"
+
+failed=()
+# step NAME COMMAND...
+step() {
+	say "$1"
+	"${@:2}" || failed+=("$1")
+}
+
+# pinned PACKAGE@VERSION ARGS... runs the tool from PATH, or else that version.
+pinned() {
+	local tool=${1%@*}
+	tool=$(type -P "${tool##*/}" || go_tool "$1") || return
+	"$tool" "${@:2}"
+}
+
+need shellcheck:shellcheck git:git
+
+# Debian has neither Nix linter; the dev shell and conda-forge have both.
+PATH=$PATH:$root/.dev/tools/nix-linters/bin
+if ! { have statix && have deadnix; } && have micromamba; then
+	say "installing statix and deadnix"
+	micromamba create -qy -p .dev/tools/nix-linters -c conda-forge statix=0.5.8 deadnix=1.3.1 >/dev/null || true
+fi
+
+step golangci-lint pinned github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2 run --allow-parallel-runners
+step "go vet" go vet ./...
+step "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./launcher/cmd/mcp-box
+step shellcheck shellcheck -x .ci/run scripts/*.sh nix/host-pkgs/*.sh
+step actionlint pinned github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+if have statix && have deadnix; then
+	step statix statix check .
+	step deadnix deadnix --fail flake.nix nix tests
+else
+	say "skipped statix and deadnix, which are not installed (nix develop has them)"
+fi
+step "vendor hash" scripts/vendor-hash.sh check
+
+((${#failed[@]} == 0)) || die "failed: $(printf '%s; ' "${failed[@]}")"

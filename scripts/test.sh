@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs every test on the engine from `make up`, then the end-to-end ones on Podman.
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$root"
+
+need docker-registry:docker-registry dockerd:docker.io podman:podman iptables:iptables ip:iproute2 \
+	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find
+load_env
+export MCP_BOX_TEST_STRICT=1
+
+say "testing on Docker"
+go test -count=1 -timeout 20m ./...
+
+say "testing on Podman"
+make_engines_dir
+podman=$(engines_dir)/podman
+trap 'scripts/engine.sh stop "$podman"' EXIT
+scripts/engine.sh start "$podman" podman
+export DOCKER_HOST=unix://$podman/docker.sock MCP_BOX_TEST_NETNS=$podman/netns MCP_BOX_TEST_ENGINE=podman
+# An earlier run's images have the same tags, so they would pass for current.
+curl -fsS -X POST --noproxy '*' --unix-socket "$podman/docker.sock" \
+	'http://engine/v4.0.0/libpod/images/prune?all=true' >/dev/null
+go test -count=1 -timeout 20m ./tests/e2e

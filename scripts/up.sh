@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Sets up an engine, Nix and the images, and writes .dev/env. Safe to run again.
+#
+#   MCP_BOX_DEV_ENGINE=private   start a private engine even if another answers
+#   MCP_BOX_DEV_PKGS=host        use nix/host-pkgs even if nixpkgs is reachable
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$root"
+mkdir -p .dev
+
+declare -A exports
+# put NAME VALUE exports a variable, here and in .dev/env.
+put() {
+	export "$1=$2"
+	exports[$1]="export $1='${2//\'/\'\\\'\'}'"
+}
+
+set_up_engine() {
+	local dir
+	dir=$(engines_dir)
+	if [[ ${MCP_BOX_DEV_ENGINE:-} != private && ! -e $dir/docker ]] && bin/mcp-box ps >/dev/null 2>&1; then
+		say "engine: using the one that answers"
+		[[ -z ${DOCKER_HOST:-} ]] || put DOCKER_HOST "$DOCKER_HOST"
+		return
+	fi
+	need dockerd:docker.io iptables:iptables ip:iproute2
+	say "engine: a private Docker in $dir/docker"
+	make_engines_dir
+	scripts/engine.sh start "$dir/docker"
+	put DOCKER_HOST "unix://$dir/docker/docker.sock"
+	put MCP_BOX_TEST_NETNS "$dir/docker/netns"
+}
+
+# Sets up a single-user store, unless Nix is installed some other way.
+set_up_nix() {
+	local config='experimental-features = nix-command flakes'
+	[[ -e /nix ]] || as_root install -d -o "$(id -u)" -g "$(id -g)" /nix
+	if [[ ! -S /nix/var/nix/daemon-socket/socket ]]; then
+		[[ -w /nix/store || (! -e /nix/store && -w /nix) ]] ||
+			die "/nix belongs to another user; start nix-daemon, or run: sudo chown -R $(id -un) /nix"
+		config+=$'\nbuild-users-group ='
+	fi
+	put NIX_CONFIG "$config"$'\nwarn-dirty = false'
+}
+
+# Prints why the real nixpkgs cannot be used, or nothing.
+nixpkgs_obstacle() {
+	local version rev
+	version=$(nix --version | grep -oE '[0-9]+\.[0-9]+' | tail -n 1)
+	rev=$(jq -r .nodes.nixpkgs.locked.rev flake.lock)
+	if [[ ${MCP_BOX_DEV_PKGS:-} == host ]]; then
+		echo "MCP_BOX_DEV_PKGS asks for it"
+	elif ! printf '2.18\n%s\n' "$version" | sort -CV; then
+		echo "nixpkgs needs Nix 2.18, and this is $version"
+	elif ! curl -fsI -m 4 "https://github.com/NixOS/nixpkgs/archive/$rev.tar.gz" >/dev/null; then
+		echo "nixpkgs cannot be reached"
+	fi
+}
+
+# Puts nix/host-pkgs in the store, with a description of this host.
+set_up_host_pkgs() {
+	local path fingerprint copy
+	[[ -w /nix/store || -w /nix ]] || die "nix/host-pkgs reads your Go caches, so it needs a Nix store that you own"
+	echo '{"version": 2, "flakes": []}' >.dev/flake-registry.json
+	put NIX_CONFIG "$NIX_CONFIG"$'\nsandbox = false\nsubstituters =\n'"flake-registry = $(nix store add-file .dev/flake-registry.json)"
+
+	path=$(go env GOROOT)/bin:$(dirname "$(node -p process.execPath)"):$(dirname "$(type -P npm)")
+	fingerprint=$(go version && node --version && dpkg-query -W bash coreutils curl git libc6 ca-certificates)
+	rm -rf .dev/host-pkgs
+	cp -R nix/host-pkgs .dev/host-pkgs
+	go env -json GOCACHE GOMODCACHE | jq --arg path "$path" --arg fingerprint "$(short_hash "$fingerprint")" \
+		'{goEnv: ., $path, $fingerprint}' >.dev/host-pkgs/host.json
+	copy=$(nix-store --add .dev/host-pkgs)
+	nix-store --realise "$copy" --add-root "$root/.dev/nixpkgs" >/dev/null
+	put MCP_BOX_NIXPKGS "path:$copy"
+}
+
+# A git flake holds the files that git knows, as they are now: never .dev/ or bin/.
+set_up_flake() {
+	local path=$root
+	[[ -e .git ]] || die "this is not a git checkout; run: git init && git add ."
+	# Nix versions disagree on how a URL spells other characters, so go through a link.
+	if [[ -n $(printf %s "$path" | LC_ALL=C tr -d 'A-Za-z0-9/._-') ]]; then
+		make_engines_dir
+		path=$(engines_dir)/checkout
+		ln -sfn "$root" "$path"
+	fi
+	put MCP_BOX_FLAKE "git+file://$path?shallow=1"
+	git ls-files --others --exclude-standard '*.go' '*.nix' ':!*_test.go' | sed 's/^/    not built until you git add it: /' >&2
+}
+
+need curl:curl jq:jq git:git nix:nix-bin
+say "building bin/mcp-box"
+go mod download
+go build -o bin/mcp-box ./launcher/cmd/mcp-box
+
+set_up_engine
+set_up_nix
+set_up_flake
+obstacle=$(nixpkgs_obstacle)
+if [[ -z $obstacle ]]; then
+	say "packages: nixpkgs, as pinned in flake.lock"
+	put MCP_BOX_NIXPKGS ""
+else
+	say "packages: nix/host-pkgs, made of this machine's programs ($obstacle)"
+	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm
+	set_up_host_pkgs
+fi
+
+# shellcheck disable=SC2016 # $PATH is expanded when the file is read
+printf '%s\n' "${exports[@]}" 'export PATH="$PATH:/usr/sbin:/sbin"' >.dev/env.new
+mv .dev/env.new .dev/env
+
+for name in $(image_names); do
+	say "building the $name image"
+	bin/mcp-box build "$name"
+done
+say "ready: run 'source .dev/env', then bin/mcp-box"
