@@ -60,6 +60,7 @@ configure_podman() {
 		cgroup_manager = "cgroupfs"
 		events_logger = "file"
 		lock_type = "file"
+		runtime = "runc" # crun refuses hosts with hybrid cgroups
 	CONF
 	# Docker needs no TLS for a registry on loopback; make Podman agree.
 	printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' 127.0.0.1 localhost >"$run/registries.conf"

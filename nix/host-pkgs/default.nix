@@ -47,7 +47,11 @@ let
     fd = borrow "fd" "programs fd=fdfind";
     findutils = borrow "findutils" "programs find xargs";
     gawk = borrow "gawk" "programs awk";
-    gitMinimal = borrow "git" "programs git; helpers /usr/lib/git-core/git{,-remote-http,-remote-https,-submodule,-sh-setup,-sh-i18n}; data /usr/share/git-core/templates";
+    gitMinimal = borrow "git" ''
+      programs git git-upload-pack git-receive-pack
+      helpers /usr/lib/git-core/git-{remote-http,remote-https,submodule,sh-setup,sh-i18n,sh-i18n--envsubst}
+      data /usr/share/git-core/templates
+    '';
     gnugrep = borrow "gnugrep" "programs grep egrep fgrep";
     gnused = borrow "gnused" "programs sed";
     gnutar = borrow "gnutar" "programs tar";

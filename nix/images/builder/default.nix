@@ -83,10 +83,14 @@ let
       ];
 
     # A sandbox runs as its caller, whom no image can know, so the guest writes
-    # the user database under /run. Without the guest the links dangle, harmlessly.
+    # the user database in the tmpfs on /run. The files under it here serve a
+    # plain `docker run`. Podman copies them up, and mounts its own over the two
+    # when it adds the user, so the folder must stay writable for the guest.
     extraCommands = ''
-      mkdir -p etc run tmp workspace
-      chmod 1777 tmp workspace
+      mkdir -p etc run/mcp-box tmp workspace
+      chmod 1777 run/mcp-box tmp workspace
+      echo 'root:x:0:0::/tmp:/bin/sh' > run/mcp-box/passwd
+      echo 'root:x:0:' > run/mcp-box/group
       ln -sf /run/mcp-box/passwd /run/mcp-box/group etc/
       rm -f etc/nsswitch.conf
       printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' > etc/nsswitch.conf
