@@ -8,3 +8,6 @@ import (
 )
 
 func copyOwner(*os.File, fs.FileInfo) {}
+
+// Lock does nothing on this system.
+func Lock(string) (unlock func()) { return func() {} }

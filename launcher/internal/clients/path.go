@@ -1,0 +1,97 @@
+package clients
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Path returns the client's file for scope "user" (also "") or "project", which
+// is the working directory. Where a client reads several, it is one that exists.
+func (c Client) Path(scope string) (string, error) {
+	if len(c.user) == 0 {
+		return "", fmt.Errorf("name a client with --client (%s) or a file with --path", strings.Join(Names(), ", "))
+	}
+	var files []string
+	switch scope {
+	case "user", "":
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("find the settings of %s: %w; name the file with --path", c.Title, err)
+		}
+		files = c.userFiles(runtime.GOOS, home, os.Getenv)
+	case "project":
+		if len(c.project) == 0 {
+			return "", fmt.Errorf("%s has no project settings; use --scope user", c.Title)
+		}
+		for _, name := range c.project {
+			file, err := filepath.Abs(name)
+			if err != nil {
+				return "", err
+			}
+			files = append(files, file)
+		}
+	default:
+		return "", fmt.Errorf("unknown scope %q; choose user or project", scope)
+	}
+	for _, file := range files {
+		if _, err := os.Lstat(file); err == nil {
+			return file, nil
+		}
+	}
+	for _, file := range files {
+		if _, err := os.Stat(filepath.Dir(file)); err == nil {
+			return file, nil
+		}
+	}
+	return files[0], nil
+}
+
+// UserFiles lists the user-level files of every client, whether or not they
+// exist: both where the environment puts them and where they are without it.
+func UserFiles(home string) []string {
+	var files []string
+	for _, c := range table {
+		files = append(files, c.userFiles(runtime.GOOS, home, os.Getenv)...)
+		files = append(files, c.userFiles(runtime.GOOS, home, func(string) string { return "" })...)
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}
+
+// userFiles lists the candidates. One that the client's own variable names is
+// the only one.
+func (c Client) userFiles(goos, home string, getenv func(string) string) []string {
+	var files []string
+	for _, pattern := range c.user {
+		prefix, rest, _ := strings.Cut(pattern, "/")
+		if name, ok := strings.CutPrefix(prefix, "$"); !ok {
+			files = append(files, filepath.Join(locate(prefix, goos, home, getenv), rest))
+		} else if dir := getenv(name); dir != "" {
+			if below, ok := strings.CutPrefix(dir, "~/"); ok {
+				dir = filepath.Join(home, below)
+			}
+			return []string{filepath.Join(dir, rest)}
+		}
+	}
+	return files
+}
+
+// locate returns the folder that a prefix stands for: "~" is the home folder,
+// "{app}" where the system's desktop programs keep settings, "{xdg}" the XDG
+// configuration folder, and "{linux-xdg}" the same but fixed on macOS.
+func locate(prefix, goos, home string, getenv func(string) string) string {
+	mac, xdg := goos == "darwin", getenv("XDG_CONFIG_HOME")
+	switch {
+	case prefix == "~":
+		return home
+	case prefix == "{app}" && mac:
+		return filepath.Join(home, "Library", "Application Support")
+	case prefix == "{linux-xdg}" && mac, !filepath.IsAbs(xdg):
+		return filepath.Join(home, ".config")
+	}
+	return xdg
+}
