@@ -1,6 +1,6 @@
 export CGO_ENABLED := 0
 
-.PHONY: build up down demo test bench stress lint vendor-hash
+.PHONY: build up down demo test bench stress lint vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -28,3 +28,6 @@ lint: ## Go, shell, Nix and workflow linters, and the vendor hash
 
 vendor-hash: ## rewrite nix/vendor-hash after the imports or go.mod change
 	@scripts/vendor-hash.sh write
+
+dist: ## the launcher for Linux and macOS, with checksums, in dist/
+	@scripts/dist.sh dist

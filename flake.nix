@@ -39,5 +39,15 @@
       devShells = forSystems all (pkgs: {
         default = import ./nix/dev-shell.nix { inherit pkgs; };
       });
+
+      checks = forSystems linux (pkgs: import ./tests/nixos { inherit pkgs; });
+
+      overlays.default = final: _: { mcp-box = (project final).launcher; };
+
+      lib.mkServerImage =
+        { pkgs, ... }@definition: (project pkgs).mkServerImage (removeAttrs definition [ "pkgs" ]);
+
+      nixosModules.default = ./nix/modules/nixos.nix;
+      homeManagerModules.default = ./nix/modules/home-manager.nix;
     };
 }

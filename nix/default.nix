@@ -2,6 +2,7 @@
 { pkgs }:
 let
   inherit (pkgs) lib;
+  inherit (pkgs.stdenv.hostPlatform) isLinux;
   go = import ./go.nix { inherit pkgs; };
   mkImage = import ./images/builder { inherit pkgs; };
 
@@ -33,7 +34,7 @@ let
 
   # dockerTools would put another system's programs in an image marked "linux",
   # so elsewhere there are no images and the launcher pulls published ones.
-  images = lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux (lib.mapAttrs' bundledImage imageFiles);
+  images = lib.optionalAttrs isLinux (lib.mapAttrs' bundledImage imageFiles);
 in
 {
   inherit images;
@@ -43,7 +44,10 @@ in
   mkServerImage =
     definition:
     let
-      stream = mkImage definition;
+      stream = mkImage ({ caCertificates = true; } // definition);
     in
-    pkgs.runCommand "${stream.imageName}.tar" { } "${stream} > $out";
+    if isLinux then
+      pkgs.runCommand "${stream.imageName}.tar" { } "${stream} > $out"
+    else
+      throw "mcp-box: an image holds Linux programs; give mkServerImage a Linux package set";
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: engine.sh start|stop DIR [docker|podman]
+# usage: engine.sh start|stop DIR [docker|podman|rootless]
 #
 # A private engine in its own network namespace, so that its firewall rules stay
 # off the machine and no container has a route out.
@@ -8,11 +8,14 @@
 #   DIR/netns        its network namespace, for nsenter --net
 #   DIR/pid, log     the daemon's
 #   DIR/data         its images, which outlast a stop
+#
+# rootless is Docker run by the user who called sudo, or else by nobody. It needs
+# Debian's rootlesskit and uidmap, and has no bridge network.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-usage="usage: engine.sh start|stop DIR [docker|podman]"
-[[ $# -ge 2 && $# -le 3 && $1 =~ ^(start|stop)$ && -n $2 && ${3:-docker} =~ ^(docker|podman)$ ]] || die "$usage"
+usage="usage: engine.sh start|stop DIR [docker|podman|rootless]"
+[[ $# -ge 2 && $# -le 3 && $1 =~ ^(start|stop)$ && -n $2 && ${3:-docker} =~ ^(docker|podman|rootless)$ ]] || die "$usage"
 dir=$(realpath -m -- "$2")
 socket=$dir/docker.sock
 (($(printf %s "$socket" | wc -c) < 104)) || die "$socket is too long for a socket; choose a shorter DIR"
@@ -31,11 +34,31 @@ answers() { curl -fs -m 2 --noproxy '*' --unix-socket "$socket" http://engine/_p
 # A process ID may have been reused, so its command line is checked too.
 running() { [[ -s $dir/pid ]] && grep -qsF "$run" "/proc/$(<"$dir/pid")/cmdline"; }
 
+# Adds the step down to an ordinary user. The subordinate IDs that it needs are
+# listed only in the engine's own view of /etc.
+enter_rootless() {
+	local user=${SUDO_USER:-nobody}
+	[[ $user != root ]] || user=nobody
+	need rootlesskit:rootlesskit newuidmap:uidmap
+	echo "$user:2000000:65536" >"$run/subids"
+	mkdir -p "$dir/data"
+	chown "$user:" "$run" "$dir/data"
+	socket_target=$run/docker.sock
+	ln -s "$socket_target" "$socket"
+	# shellcheck disable=SC2016 # the inner shells expand these
+	engine+=("XDG_RUNTIME_DIR=$run"
+		unshare --mount sh -c 'mount --bind "$0" /etc/subuid && mount --bind "$0" /etc/subgid && exec "$@"' "$run/subids"
+		setpriv --reuid "$user" --regid "$(id -g "$user")" --clear-groups
+		rootlesskit --state-dir "$run/kit" --copy-up /etc --copy-up /run
+		sh -c 'rm -f /run/docker /run/containerd /run/xtables.lock && exec "$@"' sh)
+}
+
 # engine_command KIND sets $engine, with nothing of the caller's environment.
 engine_command() {
 	engine=(env -i "PATH=$PATH" "HOME=$run")
 	case $1 in
-	docker)
+	docker | rootless)
+		[[ $1 == docker ]] || enter_rootless
 		engine+=(dockerd --config-file "$run/daemon.json" --data-root "$dir/data" --exec-root "$run/exec"
 			--pidfile "$run/pid" --containerd-namespace "$id" --containerd-plugins-namespace "$id-plugins")
 		;;
@@ -49,6 +72,11 @@ engine_command() {
 configure_docker() {
 	echo '{"shutdown-timeout": 1}' >"$run/daemon.json"
 	engine+=(--host "unix://$socket")
+}
+
+configure_rootless() {
+	echo '{"shutdown-timeout": 1, "bridge": "none", "iptables": false, "ip-forward": false}' >"$run/daemon.json"
+	engine+=(--host "unix://$socket_target")
 }
 
 configure_podman() {

@@ -52,6 +52,12 @@ go_tool() {
 	echo "$dir/$name"
 }
 
+crane_path() { go_tool github.com/google/go-containerregistry/cmd/crane@v0.22.1; }
+
+check_registry() {
+	[[ $1 =~ ^[a-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$ ]] || die "$1 is not a registry in lower case, such as ghcr.io/OWNER"
+}
+
 # The names of the bundled images, one a line.
 image_names() { basename -s .nix "$root"/nix/images/*.nix; }
 

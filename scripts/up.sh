@@ -101,6 +101,8 @@ obstacle=$(nixpkgs_obstacle)
 if [[ -z $obstacle ]]; then
 	say "packages: nixpkgs, as pinned in flake.lock"
 	put MCP_BOX_NIXPKGS ""
+	nixpkgs=$(nix flake archive --json "$MCP_BOX_FLAKE" | jq -er .inputs.nixpkgs.path)
+	put MCP_BOX_TEST_NIXPKGS_LIB "$nixpkgs/lib"
 else
 	say "packages: nix/host-pkgs, made of this machine's programs ($obstacle)"
 	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm

@@ -88,7 +88,7 @@ let
     # when it adds the user, so the folder must stay writable for the guest.
     extraCommands = ''
       mkdir -p etc run/mcp-box tmp workspace
-      chmod 1777 run/mcp-box tmp workspace
+      chmod 1777 run run/mcp-box tmp workspace
       echo 'root:x:0:0::/tmp:/bin/sh' > run/mcp-box/passwd
       echo 'root:x:0:' > run/mcp-box/group
       ln -sf /run/mcp-box/passwd /run/mcp-box/group etc/

@@ -66,7 +66,7 @@ let
     isString value
     && parts != null
     && matches "\\*|(\\*\\.)?(${word}\\.)*${word}" host
-    && !matches "[0-9.]+" host
+    && !matches "[0-9.]+|localhost" host
     && (port == null || fromJSON port <= 65535);
 
   # A key with no `default` gets no label unless it is set.
@@ -92,7 +92,7 @@ let
     allowHosts = {
       label = "allow-hosts";
       valid = listOf isHost;
-      want = ''a list of lower-case names, each with an optional port, such as [ "api.example.com" "*.example.org:8443" ]'';
+      want = ''a list of public host names in lower case, each with an optional port, such as [ "api.example.com" "*.example.org:8443" ]'';
     };
     workspace =
       oneOf [
@@ -101,7 +101,7 @@ let
         "rw"
       ]
       // {
-        default = "none";
+        default = "rw";
       };
     tmpfs = sizeFrom "1m" // {
       default = "64m";

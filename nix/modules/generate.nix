@@ -1,0 +1,126 @@
+# What both modules install, made from `programs.mcp-box`.
+{
+  cfg,
+  lib,
+  pkgs,
+}:
+let
+  inherit (import ../. { inherit pkgs; }) mkServerImage;
+
+  launcher = lib.escapeShellArgs (
+    [ (lib.getExe cfg.package) ]
+    ++ lib.optionals (cfg.host != null) [
+      "--host"
+      cfg.host
+    ]
+  );
+
+  archiveOf =
+    name: package:
+    mkServerImage {
+      inherit package;
+      # An image's name has fewer characters to choose from than a server's.
+      name = lib.concatStringsSep "-" (lib.flatten (lib.filter lib.isList (lib.split "([a-z0-9]+)" (lib.toLower name))));
+    };
+
+  targetOf =
+    name: server:
+    if server.package != null then
+      "archive:${archiveOf name server.package}"
+    else if server.server != null then
+      server.server
+    else
+      name;
+
+  targets = lib.mapAttrs targetOf cfg.servers;
+  isNpm = lib.hasPrefix "npm:";
+
+  toKebabCase = lib.replaceStrings lib.upperChars (map (letter: "-${letter}") lib.lowerChars);
+  unset = [
+    null
+    false
+    [ ]
+    { }
+  ];
+
+  specEntry =
+    name: server:
+    lib.mapAttrs' (key: lib.nameValuePair (toKebabCase key)) (
+      lib.filterAttrs (key: value: key != "package" && !lib.elem value unset) server
+    )
+    // {
+      server = targets.${name};
+    };
+
+  json = pkgs.writeText "mcp-box.json" (
+    builtins.toJSON {
+      version = 1;
+      servers = lib.mapAttrs specEntry cfg.servers;
+    }
+  );
+
+  # The launcher looks for the lock beside the spec, so both are copied.
+  folder = pkgs.runCommand "mcp-box-spec" { } ''
+    mkdir "$out"
+    cp ${json} "$out/mcp-box.yaml"
+    ${lib.optionalString (cfg.lockFile != null) ''cp ${lib.escapeShellArg "${cfg.lockFile}"} "$out/mcp-box.lock"''}
+    ${lib.optionalString (pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform) ''${lib.getExe cfg.package} check -f "$out/mcp-box.yaml"''}
+  '';
+  spec = "${folder}/mcp-box.yaml";
+
+  # The bundled images in use. Naming them makes them part of the system, so
+  # they are built with it and loading them needs no network.
+  images = lib.filterAttrs (
+    name: _:
+    name == "guest"
+    || lib.any (target: target == name || name == "node" && isNpm target) (lib.attrValues targets)
+  ) (cfg.package.images or { });
+in
+{
+  # Paths relative to the configuration folder. With no servers, the default
+  # spec is left for the user to write.
+  files =
+    lib.optionalAttrs (cfg.servers != { }) { "mcp-box/mcp-box.yaml".source = spec; }
+    // lib.optionalAttrs (cfg.servers != { } && cfg.lockFile != null) {
+      "mcp-box/mcp-box.lock".source = "${folder}/mcp-box.lock";
+    };
+
+  commands = lib.mapAttrs (
+    name: _:
+    pkgs.writeShellScriptBin "mcp-box-${name}" ''
+      exec ${launcher} run -f ${spec} ${lib.escapeShellArg name} "$@"
+    ''
+  ) cfg.servers;
+
+  # npm trees belong to a user, so only a user's unit asks for them.
+  preload =
+    { npm }:
+    pkgs.writeShellScript "mcp-box-preload" ''
+      set -uo pipefail
+      docker=${lib.getExe' pkgs.docker-client "docker"}
+      ${lib.optionalString (cfg.host != null) "export DOCKER_HOST=${lib.escapeShellArg cfg.host}"}
+
+      # The launcher finds a rootless engine by itself; docker does not.
+      if [ -z "''${DOCKER_HOST:-}" ] && ! "$docker" version >/dev/null 2>&1; then
+        for socket in "''${XDG_RUNTIME_DIR:-/run}"/{docker.sock,podman/podman.sock}; do
+          if [ -S "$socket" ]; then
+            export DOCKER_HOST=unix://$socket
+            break
+          fi
+        done
+      fi
+
+      # One failure does not keep the other servers from loading.
+      status=0
+      load() { "$docker" image inspect "$1" >/dev/null 2>&1 || "$2" | "$docker" load || status=1; }
+      fetch() { ${launcher} build --missing -f ${spec} "$1" || status=1; }
+
+      ${lib.concatLines (
+        lib.mapAttrsToList (_: image: "load ${image.imageName}:${image.imageTag} ${image}") images
+        ++ lib.mapAttrsToList (name: _: "fetch ${lib.escapeShellArg name}") (
+          lib.filterAttrs (_: target: npm || !isNpm target) targets
+        )
+      )}
+      exit "$status"
+    '';
+}

@@ -1,0 +1,125 @@
+# The options of one server: the spec's keys in camel case, and `package`.
+{ lib, ... }:
+let
+  inherit (lib) mkOption types;
+
+  # A string that matches a pattern. Unlike types.strMatching, the error says
+  # what is wanted in words.
+  text =
+    description: valid:
+    lib.mkOptionType {
+      name = "mcpBoxString";
+      inherit description;
+      descriptionClass = "noun";
+      check = value: builtins.isString value && valid value;
+      merge = lib.mergeEqualOption;
+    };
+  matches = pattern: value: builtins.match pattern value != null;
+
+  # The spec is in the Nix store, where a relative path would mean nothing.
+  isHostPath = matches "~?/.*";
+  isPrivatePath = path: isHostPath path && !lib.hasPrefix "${builtins.storeDir}/" path;
+
+  hostPath = text "string holding a path that starts with / or ~/" isHostPath;
+  privatePath = text "string holding a path outside the Nix store that starts with / or ~/" isPrivatePath;
+  secretSource = text ''string of the form "env:VAR", "cmd:COMMAND" or "file:PATH", with PATH absolute and outside the Nix store'' (
+    source:
+    matches "(env|cmd):.+" source
+    || lib.hasPrefix "file:" source && isPrivatePath (lib.removePrefix "file:" source)
+  );
+
+  optional =
+    type: example: description:
+    mkOption {
+      type = types.nullOr type;
+      default = null;
+      inherit example description;
+    };
+  list =
+    type: example: description:
+    mkOption {
+      type = types.listOf type;
+      default = [ ];
+      inherit example description;
+    };
+  flag =
+    description:
+    mkOption {
+      type = types.bool;
+      default = false;
+      inherit description;
+    };
+in
+{
+  options = {
+    server = optional types.nonEmptyStr "npm:@modelcontextprotocol/server-memory" ''
+      What to run: a bundled server's name, `image:REF`, `archive:FILE` or
+      `npm:PACKAGE[@VERSION]`. Unset, it is the attribute's name.
+    '';
+    package = optional types.package (lib.literalExpression "pkgs.mcp-server-time") ''
+      A package whose main program is the server, in place of `server`. It is
+      made into an image that holds its closure and CA certificates.
+    '';
+    args = list types.str [ "--db" "/workspace/notes.db" ] "The server's arguments.";
+    exec = flag "Whether `args` is a command to run in place of the image's server.";
+
+    workspace = optional hostPath "~/notes:ro" "The folder to mount at /workspace, as `DIR[:ro]`.";
+    mounts = list (text "string of the form HOST:PATH[:rw], both paths absolute" (
+      matches "~?/.*:/.*"
+    )) [ "/srv/docs:/docs" ] "Other folders and files to mount, read-only unless `:rw` is added.";
+    unsafeMount = flag "Whether to mount paths that are normally refused, such as the home folder.";
+    allowGitWrite = flag "Whether the server may write to the workspace's `.git`.";
+    state = flag "Whether the server gets a private HOME that lasts between runs.";
+
+    network = optional (types.enum [
+      "none"
+      "public"
+      "bridge"
+    ]) "public" "No network, the public web, or Docker's unfiltered network.";
+    allowHosts = list types.nonEmptyStr [ "api.github.com" ] "Hosts to reach, as `HOST[:PORT]`.";
+    caFile =
+      optional (types.either hostPath types.path) "/etc/ssl/company.pem"
+        "A PEM file of certificates to trust beside the image's own.";
+
+    env = mkOption {
+      type = types.attrsOf (types.nullOr types.str);
+      default = { };
+      example = {
+        LOG_LEVEL = "debug";
+        TZ = null;
+      };
+      description = ''
+        Variables to set; `null` passes the caller's value through. The values
+        are in the Nix store, which everyone can read: use `secrets` for those.
+      '';
+    };
+    secrets = mkOption {
+      type = types.attrsOf secretSource;
+      default = { };
+      example.GITHUB_TOKEN = "file:/run/secrets/github";
+      description = "Variables whose values are read at each start, and masked in the audit log.";
+    };
+    envFiles = list privatePath [ "/run/secrets/app.env" ] "Files of `KEY=VALUE` secrets.";
+
+    profile = optional (types.enum [
+      "readonly"
+      "internet-off"
+      "internet-on"
+      "dev"
+      "trusted"
+    ]) "readonly" "A named set of grants and restrictions.";
+    allowTools = list types.nonEmptyStr [ "read_*" ] "Globs of the only tools to offer.";
+    denyTools = list types.nonEmptyStr [ "write_*" ] "Globs of tools to hide and refuse.";
+
+    memory = optional (text ''size such as "512m" or "2g"'' (
+      matches "[0-9]+(\\.[0-9]+)?[kKmMgGtT]i?[bB]?"
+    )) "1g" "The memory limit, swap included.";
+    cpus = optional types.numbers.positive 0.5 "The CPU limit.";
+    pids = optional types.ints.positive 512 "The limit on processes and threads.";
+    user = optional (text "string of the form UID[:GID], in numbers" (
+      matches "[0-9]+(:[0-9]+)?"
+    )) "1000:100" "Whom to run as, in place of the caller.";
+    runtime = optional types.nonEmptyStr "runsc" "Another of the engine's runtimes.";
+    installScripts = flag "Whether to run an npm package's install scripts, in a sandbox.";
+  };
+}

@@ -1,0 +1,26 @@
+# The NixOS module, on the Docker that it enables.
+{ helpers, ... }:
+{
+  nodes.machine = {
+    imports = [
+      ../../../nix/modules/nixos.nix
+      ../servers.nix
+    ];
+    users.users = {
+      alice.extraGroups = [ "docker" ];
+      bob.isNormalUser = true;
+    };
+  };
+
+  testScript = helpers + ''
+
+    wait_for_preload(machine, "systemctl")
+    check_servers(machine)
+
+    with subtest("the module gives no one the engine"):
+        output = machine.fail("su --login bob --command 'mcp-box-my-shell -- true' 2>&1")
+        assert "permission" in output.lower(), output
+
+    machine.succeed(suite(DOCKER_HOST="unix:///run/docker.sock"))
+  '';
+}
