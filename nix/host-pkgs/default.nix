@@ -24,7 +24,9 @@ let
           "-euo"
           "pipefail"
           "-c"
-          script
+          # Without `exit`, bash becomes its last command. If that closes its
+          # output before it ends, as tar does, Nix kills it.
+          "${script}\nexit"
         ];
         PATH = "${host.path}:/usr/bin:/bin";
       }

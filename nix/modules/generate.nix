@@ -20,7 +20,12 @@ let
     mkServerImage {
       inherit package;
       # An image's name has fewer characters to choose from than a server's.
-      name = lib.concatStringsSep "-" (lib.flatten (lib.filter lib.isList (lib.split "([a-z0-9]+)" (lib.toLower name))));
+      name = lib.pipe name [
+        lib.toLower
+        (builtins.split "([a-z0-9]+)")
+        (lib.filter lib.isList)
+        (lib.concatMapStringsSep "-" lib.head)
+      ];
     };
 
   targetOf =

@@ -9,11 +9,20 @@ let
   inherit (lib) mkOption types;
   cfg = config.programs.mcp-box;
 
+  # Not an assertion: a bad name would break a store path before those are read.
+  checkNames =
+    servers:
+    let
+      bad = lib.filter (name: builtins.match "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}" name == null) (
+        lib.attrNames servers
+      );
+    in
+    if bad == [ ] then
+      servers
+    else
+      throw "programs.mcp-box.servers: the name \"${lib.head bad}\" must be up to 64 letters, digits, '_', '.' and '-', starting with a letter or digit.";
+
   assertionsOf = name: server: [
-    {
-      assertion = builtins.match "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}" name != null;
-      message = "programs.mcp-box.servers: the name \"${name}\" must be up to 64 letters, digits, '_', '.' and '-', starting with a letter or digit.";
-    }
     {
       assertion = server.server == null || server.package == null;
       message = "programs.mcp-box.servers.${name}: set `server` or `package`, not both.";
@@ -38,6 +47,7 @@ in
     servers = mkOption {
       type = types.attrsOf (types.submodule ./server.nix);
       default = { };
+      apply = checkNames;
       example.notes = {
         server = "sqlite";
         workspace = "~/notes";

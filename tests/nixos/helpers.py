@@ -16,7 +16,7 @@ def check_servers(machine):
     """Runs the commands that a module made of servers.nix."""
     machine.succeed(as_alice("mcp-box-my-shell -- touch made"))
     assert machine.succeed("stat -c %U /home/alice/work/made").strip() == "alice"
-    assert "from a package" in machine.succeed(as_alice("mcp-box-my-package </dev/null"))
+    assert "from a package" in machine.succeed(as_alice("mcp-box-my-package </dev/null 2>&1"))
 
 
 def suite(**variables):
