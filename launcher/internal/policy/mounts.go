@@ -1,0 +1,175 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Role says why a mount exists.
+type Role string
+
+// The roles of mounts. Resolve makes the first two; the launcher adds the rest.
+const (
+	RoleWorkspace Role = "workspace"
+	RoleMount     Role = "mount"
+	RoleProtected Role = "protected"
+	RoleState     Role = "state"
+	RolePackage   Role = "package"
+)
+
+// Mount is a host path that the sandbox can see.
+type Mount struct {
+	Role     Role   `json:"role"`
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	Writable bool   `json:"writable"`
+	From     Source `json:"from"`
+	// Given is Source before links were resolved, if that differs.
+	Given string `json:"given,omitempty"`
+	// Unsafe is the refusal that --unsafe-mount overrode.
+	Unsafe string `json:"unsafe,omitempty"`
+}
+
+// Mode is "ro" or "rw".
+func (m Mount) Mode() string {
+	if m.Writable {
+		return "rw"
+	}
+	return "ro"
+}
+
+func (m Mount) String() string { return fmt.Sprintf("%s -> %s (%s)", m.Source, m.Target, m.Mode()) }
+
+// Within reports whether the clean path p is dir or lies below it.
+func Within(p, dir string) bool {
+	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func cutMode(s string) (rest, mode string) {
+	for _, mode := range []string{"ro", "rw"} {
+		if rest, found := strings.CutSuffix(s, ":"+mode); found {
+			return rest, mode
+		}
+	}
+	return s, ""
+}
+
+// parseMount splits at the last ":/", so that a host path may hold colons.
+func parseMount(s string) (Mount, error) {
+	rest, mode := cutMode(s)
+	i := strings.LastIndex(rest, ":/")
+	if i < 1 || strings.Contains(rest[i+1:], ":") {
+		return Mount{}, fmt.Errorf("%q is not HOST:PATH or HOST:PATH:rw; PATH is absolute, as in ./data:/data", s)
+	}
+	return Mount{Role: RoleMount, Source: rest[:i], Target: path.Clean(rest[i+1:]), Writable: mode == "rw"}, nil
+}
+
+func (r *resolver) addMount(text string, from Source) error {
+	m, err := parseMount(text)
+	if err != nil {
+		return err
+	}
+	if m.Target == WorkspaceDir {
+		return errors.New("/workspace has a flag of its own; use --workspace DIR")
+	}
+	own := slices.Contains([]string{"/", "/tmp", "/run", "/home", HomeDir}, m.Target) || strings.HasPrefix(m.Target, "/.mcp-box")
+	if own || slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run/mcp-box"}, func(dir string) bool { return Within(m.Target, dir) }) {
+		return fmt.Errorf("the sandbox needs its own %s; mount at another path, such as /data", m.Target)
+	}
+	return r.place(m, from)
+}
+
+func (r *resolver) addWorkspace(text string, from Source) error {
+	dir, mode := cutMode(text)
+	if dir == "" {
+		return errors.New("the folder is missing; write DIR or DIR:ro")
+	}
+	if mode == "" {
+		if mode = r.workspaceMode; mode == "none" {
+			r.notes = append(r.notes, fmt.Sprintf("this server takes no workspace, so %s is not mounted; to mount it anyway, add :ro or :rw", dir))
+			return nil
+		} else if r.preset.readOnly {
+			mode = "ro"
+		}
+	}
+	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
+}
+
+// place lets a flag replace the spec's mount at the same path.
+func (r *resolver) place(m Mount, from Source) error {
+	m.From = from
+	switch i := slices.IndexFunc(r.Mounts, func(old Mount) bool { return old.Target == m.Target }); {
+	case i < 0:
+		r.Mounts = append(r.Mounts, m)
+	case r.Mounts[i].From == from:
+		return fmt.Errorf("two mounts share the path %s; give each its own", m.Target)
+	default:
+		r.Mounts[i] = m
+	}
+	return r.preset.forbidIf(r.preset.readOnly && m.Writable)
+}
+
+// How much of a writable folder is protected.
+const (
+	ProtectAll       = "all"
+	ProtectAllButGit = "all-but-git"
+	ProtectNothing   = "nothing"
+)
+
+// ProtectedNames returns the names, at the top of a writable folder, whose
+// contents the host or its editors and agents later execute.
+func (p Policy) ProtectedNames() []string {
+	names := []string{
+		".git", ".husky", ".mcp.json", ".envrc", ".direnv", ".devcontainer",
+		".vscode", ".idea", ".zed", ".cursor", ".windsurf", ".devin",
+		".claude", ".codex", ".gemini", ".openclaw", ".opencode", "opencode.json", "opencode.jsonc",
+	}
+	switch p.Protect.Value {
+	case ProtectNothing:
+		return nil
+	case ProtectAllButGit:
+		return names[1:]
+	}
+	return names
+}
+
+// A Place is a host path that no sandbox should get.
+type Place struct {
+	Path string
+	What string
+	// Deep means that what lies inside it is refused too. A folder that holds it always is.
+	Deep bool
+	// ReadOK means that only a writable mount is refused.
+	ReadOK bool
+}
+
+// Refusal says why source, a path with its links resolved, must not be
+// mounted. It is empty if the mount is safe.
+func Refusal(source string, writable bool, places []Place) string {
+	if source == "/" {
+		return "it is the whole file system"
+	}
+	for _, p := range places {
+		reason := ""
+		switch {
+		case p.ReadOK && !writable:
+			continue
+		case source == p.Path:
+			reason = "it is " + p.What
+		case Within(p.Path, source):
+			reason = fmt.Sprintf("it holds %s (%s)", p.What, p.Path)
+		case p.Deep && Within(source, p.Path):
+			reason = fmt.Sprintf("it is inside %s (%s)", p.What, p.Path)
+		default:
+			continue
+		}
+		if p.ReadOK {
+			reason += ", and would be writable"
+		}
+		return reason
+	}
+	return ""
+}

@@ -1,0 +1,168 @@
+package policy
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/docker/go-units"
+)
+
+// Source says where a value came from.
+type Source string
+
+// Each of these overrides the ones before it.
+const (
+	Default Source = "default"
+	Label   Source = "label"
+	Profile Source = "profile"
+	Spec    Source = "spec"
+	Flag    Source = "flag"
+)
+
+// Setting is a value with its source.
+type Setting[T any] struct {
+	Value T      `json:"value"`
+	From  Source `json:"from"`
+}
+
+func (s *Setting[T]) set(value T, from Source) { s.Value, s.From = value, from }
+
+// Network modes. None and Public have no interface but loopback.
+const (
+	None   = "none"
+	Public = "public"
+	Bridge = "bridge"
+)
+
+// Places inside every sandbox.
+const (
+	WorkspaceDir = "/workspace"
+	HomeDir      = "/home/sandbox"
+)
+
+// Policy is everything that one sandbox may do. Its JSON form is public, in
+// audit records and --json output, and never holds a variable's value.
+type Policy struct {
+	Profile        Setting[string]   `json:"profile"`
+	User           Setting[string]   `json:"user"` // UID:GID; empty until the caller's is filled in
+	Mounts         []Mount           `json:"mounts"`
+	UnsafeMount    Setting[bool]     `json:"unsafe_mount"`
+	Protect        Setting[string]   `json:"protect"`
+	State          Setting[bool]     `json:"state"`
+	Network        Setting[string]   `json:"network"`
+	Hosts          []Host            `json:"allow_hosts"`
+	CAFile         Setting[string]   `json:"ca_file"`
+	Variables      []Variable        `json:"variables"`
+	EnvFiles       []Setting[string] `json:"env_files"`
+	Tools          ToolRules         `json:"tools"`
+	Memory         Setting[int64]    `json:"memory"`
+	CPUs           Setting[float64]  `json:"cpus"`
+	Pids           Setting[int64]    `json:"pids"`
+	TmpSize        Setting[int64]    `json:"tmp_size"`
+	TmpExec        Setting[bool]     `json:"tmp_exec"`
+	Runtime        Setting[string]   `json:"runtime"`
+	InstallScripts Setting[bool]     `json:"install_scripts"`
+}
+
+// Strict returns the policy of an image with no labels and no grants.
+func Strict() Policy {
+	return Policy{
+		Profile:        Setting[string]{"", Default},
+		User:           Setting[string]{"", Default},
+		Mounts:         []Mount{},
+		UnsafeMount:    Setting[bool]{false, Default},
+		Protect:        Setting[string]{ProtectAll, Default},
+		State:          Setting[bool]{false, Default},
+		Network:        Setting[string]{None, Default},
+		Hosts:          []Host{},
+		CAFile:         Setting[string]{"", Default},
+		Variables:      []Variable{},
+		EnvFiles:       []Setting[string]{},
+		Tools:          ToolRules{},
+		Memory:         Setting[int64]{512 * units.MiB, Default},
+		CPUs:           Setting[float64]{2, Default},
+		Pids:           Setting[int64]{256, Default},
+		TmpSize:        Setting[int64]{64 * units.MiB, Default},
+		TmpExec:        Setting[bool]{false, Default},
+		Runtime:        Setting[string]{"", Default},
+		InstallScripts: Setting[bool]{false, Default},
+	}
+}
+
+// Workspace returns the mount at /workspace, if one was granted.
+func (p Policy) Workspace() (Mount, bool) {
+	for _, m := range p.Mounts {
+		if m.Target == WorkspaceDir {
+			return m, true
+		}
+	}
+	return Mount{}, false
+}
+
+// Reach is the network in one word: the mode, or "hosts" for an allow-list alone.
+func (p Policy) Reach() string {
+	if p.Network.Value == None && len(p.Hosts) > 0 {
+		return "hosts"
+	}
+	return p.Network.Value
+}
+
+// Rows describes the policy for people: what, its value, and where that came from.
+func (p Policy) Rows() [][]string {
+	rows := [][]string{
+		{"root", "read-only", "floor"},
+		{"privileges", "no capabilities, no-new-privileges, seccomp", "floor"},
+	}
+	add := func(name, value string, from Source) {
+		if value != "" {
+			rows = append(rows, []string{name, value, string(from)})
+		}
+	}
+	when := func(name string, s Setting[bool], value string) {
+		if s.Value {
+			add(name, value, s.From)
+		}
+	}
+	add("profile", p.Profile.Value, p.Profile.From)
+	add("user", p.User.Value, p.User.From)
+	if _, granted := p.Workspace(); !granted {
+		add("workspace", "none (an empty tmpfs)", Default)
+	}
+	for _, m := range p.Mounts {
+		add(string(m.Role), m.String(), m.From)
+	}
+	when("unsafe-mount", p.UnsafeMount, "refusals are overridden")
+	add("protect", p.Protect.Value, p.Protect.From)
+	add("network", p.Network.Value, p.Network.From)
+	for _, h := range p.Hosts {
+		add("allow-host", h.Grant, h.From)
+	}
+	add("ca-file", p.CAFile.Value, p.CAFile.From)
+	for _, v := range p.Variables {
+		if v.Secret {
+			add("secret", fmt.Sprintf("%s (%s)", v.Name, v.Kind), v.From)
+		} else {
+			add("env", v.Name, v.From)
+		}
+	}
+	for _, f := range p.EnvFiles {
+		add("env-file", f.Value, f.From)
+	}
+	for _, r := range p.Tools {
+		add(r.Flag(), r.Glob, r.From)
+	}
+	add("memory", FormatSize(p.Memory.Value), p.Memory.From)
+	add("cpus", strconv.FormatFloat(p.CPUs.Value, 'f', -1, 64), p.CPUs.From)
+	add("pids", strconv.FormatInt(p.Pids.Value, 10), p.Pids.From)
+	add("/tmp", FormatSize(p.TmpSize.Value), p.TmpSize.From)
+	when("/tmp", p.TmpExec, "programs may run")
+	add("runtime", p.Runtime.Value, p.Runtime.From)
+	when("install-scripts", p.InstallScripts, "run")
+	return rows
+}
+
+// FormatSize writes bytes as the size flags take them, such as 512m.
+func FormatSize(bytes int64) string {
+	return strings.TrimSuffix(units.CustomSize("%.4g%s", float64(bytes), 1024, []string{"b", "k", "m", "g", "t"}), "b")
+}

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"strings"
+)
+
+// ToolRule allows or denies the tools whose names match a glob.
+type ToolRule struct {
+	Allow bool   `json:"allow"`
+	Glob  string `json:"glob"`
+	From  Source `json:"from"`
+}
+
+// Flag names the flag that makes such a rule, without dashes.
+func (r ToolRule) Flag() string {
+	if r.Allow {
+		return "allow-tool"
+	}
+	return "deny-tool"
+}
+
+// Matches compares a denial without regard to case, in case the server does too.
+func (r ToolRule) Matches(tool string) bool {
+	glob := r.Glob
+	if !r.Allow {
+		glob, tool = strings.ToUpper(glob), strings.ToUpper(strings.TrimSpace(tool))
+	}
+	// A slash in a tool's name is an ordinary character, which * must match.
+	matched, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(tool, "/", "\x00"))
+	return matched
+}
+
+// ToolRules are all the rules of a sandbox.
+type ToolRules []ToolRule
+
+// Refusal says why a tool is not offered, or is empty if it is. A denial wins;
+// and if any rule allows, a tool must match one that does.
+func (rules ToolRules) Refusal(tool string) string {
+	listed, allowed := false, false
+	for _, r := range rules {
+		if !r.Allow && r.Matches(tool) {
+			return "denied by --deny-tool " + r.Glob
+		}
+		listed = listed || r.Allow
+		allowed = allowed || r.Allow && r.Matches(tool)
+	}
+	if listed && !allowed {
+		return "not named by --allow-tool"
+	}
+	return ""
+}
+
+func (r *resolver) addToolRule(allow bool) func(string, Source) error {
+	return func(glob string, from Source) error {
+		if _, err := path.Match(glob, ""); err != nil || glob == "" {
+			return fmt.Errorf("%q is not a glob; write a tool's name, with * or ? for any characters", glob)
+		}
+		if strings.Contains(glob, ",") {
+			return fmt.Errorf("%q would be one tool's name; give each tool its own rule", glob)
+		}
+		r.Tools = append(r.Tools, ToolRule{allow, glob, from})
+		return nil
+	}
+}
