@@ -1,0 +1,202 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+)
+
+// File is one sandbox's log.
+type File struct{ Path, ID, Slug string }
+
+// Files returns the logs whose ID starts with prefix.
+func Files(prefix string) (files []File) {
+	root := state.Path(state.Audit)
+	shards := []string{fmt.Sprintf("%.2s", state.Slug(prefix))}
+	if len(prefix) < 2 {
+		shards = names(root)
+	}
+	for _, shard := range shards {
+		for _, name := range names(filepath.Join(root, shard)) {
+			base, isLog := strings.CutSuffix(name, ".jsonl")
+			if id, slug, _ := strings.Cut(base, "-"); isLog && strings.HasPrefix(id, prefix) {
+				files = append(files, File{filepath.Join(root, shard, name), id, slug})
+			}
+		}
+	}
+	return files
+}
+
+func names(dir string) (list []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		list = append(list, entry.Name())
+	}
+	return list
+}
+
+// Newest returns the n files that were written last, newest first.
+func Newest(files []File, n int) []File {
+	written := map[string]time.Time{}
+	for _, f := range files {
+		if info, err := os.Stat(f.Path); err == nil {
+			written[f.ID] = info.ModTime()
+		}
+	}
+	files = slices.SortedFunc(slices.Values(files), func(a, b File) int { return written[b.ID].Compare(written[a.ID]) })
+	return files[:min(n, len(files))]
+}
+
+// Find returns the log that word names: an ID, a prefix of one, or a server's
+// name. Of several that match, the only one still running is meant.
+func Find(word string) (File, error) {
+	matches := Files(word)
+	if len(matches) != 1 || matches[0].ID != word && len(word) < 6 {
+		// A name such as "db" is also a prefix; the name is what people mean.
+		named := slices.DeleteFunc(Files(""), func(f File) bool { return f.Slug != state.Slug(word) })
+		if len(named) > 0 {
+			matches = named
+		}
+	}
+	running := slices.DeleteFunc(slices.Clone(matches), func(f File) bool { return !state.Claimed(f.ID) })
+	switch {
+	case len(matches) == 0 || word == "":
+		return File{}, fmt.Errorf("no sandbox matches %q; mcp-box ps lists the running ones, and mcp-box logs the recent ones", word)
+	case len(matches) == 1:
+		return matches[0], nil
+	case len(running) == 1 && running[0].Slug == state.Slug(word):
+		return running[0], nil
+	}
+	var ids []string
+	for _, f := range Newest(matches, 5) {
+		ids = append(ids, f.ID)
+	}
+	return File{}, fmt.Errorf("%q matches %d sandboxes; give an ID (newest first: %s)", word, len(matches), strings.Join(ids, ", "))
+}
+
+// Record is one line of a log.
+type Record struct{ gjson.Result }
+
+// Event says what kind of record r is.
+func (r Record) Event() string { return r.Get("event").Str }
+
+// Read calls each for every whole record from offset on, and returns where to go
+// on from. A line that a full disk cut short is passed over.
+func (f File) Read(offset int64, each func(Record)) (int64, error) {
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return offset, err
+	}
+	defer file.Close()
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return offset, err
+	}
+	for reader := bufio.NewReader(file); ; {
+		line, err := reader.ReadString('\n')
+		if err == io.EOF {
+			return offset, nil
+		} else if err != nil {
+			return offset, err
+		}
+		offset += int64(len(line))
+		if !gjson.Valid(line) {
+			continue
+		}
+		r := Record{gjson.Parse(strings.TrimSpace(line))}
+		if v := r.Get("v").Int(); v > Format {
+			return offset, fmt.Errorf("%s has format %d, and this launcher reads up to %d; upgrade mcp-box", f.Path, v, Format)
+		}
+		each(r)
+	}
+}
+
+const followInterval = 200 * time.Millisecond
+
+// Follow reads files and then what is added to them. With all set it takes up
+// new sandboxes too, until ctx ends; otherwise it returns once files have ended.
+func Follow(ctx context.Context, files []File, all bool, each func(Record)) error {
+	offsets, known := map[string]int64{}, map[string]bool{}
+	since := time.Now()
+	for _, f := range files {
+		known[f.ID] = true
+	}
+	for first := true; ; first = false {
+		if all {
+			// Any that has a claim, or was written since we began, is news.
+			for _, f := range Files("") {
+				if !known[f.ID] && (!first || state.Claimed(f.ID) || f.writtenAfter(since)) {
+					files = append(files, f)
+				}
+				known[f.ID] = true
+			}
+		}
+		CloseAbandoned()
+		var open []File
+		for _, f := range files {
+			running := state.Claimed(f.ID) // before reading, so that the last record is not missed
+			var err error
+			if offsets[f.ID], err = f.Read(offsets[f.ID], each); err != nil {
+				return err
+			}
+			if running {
+				open = append(open, f)
+			}
+		}
+		if files = open; len(files) == 0 && !all {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(followInterval):
+		}
+	}
+}
+
+func (f File) writtenAfter(t time.Time) bool {
+	info, err := os.Stat(f.Path)
+	return err == nil && info.ModTime().After(t)
+}
+
+// CloseAbandoned ends the logs, and drops the claims, of launchers that died.
+func CloseAbandoned() {
+	for _, claim := range state.Abandoned() {
+		_ = Finish(claim.ID, "the launcher was killed") // a log with no end says as much
+		claim.Release()
+	}
+}
+
+// String is the record as one line for people, not yet cleaned for a terminal.
+func (r Record) String() string {
+	get := func(path string) string { return r.Get(path).String() }
+	var detail string
+	switch r.Event() {
+	case Start:
+		detail = fmt.Sprintf("image %.19s, network %s", get("image"), get("policy.network.value"))
+	case Call:
+		detail = get("tool") + " " + get("arguments")
+	case Result:
+		detail = fmt.Sprintf("%s %s in %s ms", get("tool"), get("outcome"), get("duration_ms"))
+	case Connect:
+		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
+	case Denied:
+		detail = fmt.Sprintf("%s %s: %s", get("kind"), cmp.Or(get("host"), get("tool")), get("reason"))
+	case End:
+		detail = get("cause")
+	default:
+		detail = get("reason")
+	}
+	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
+	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), get("server"), r.Event(), detail)
+}
