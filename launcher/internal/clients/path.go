@@ -95,3 +95,14 @@ func locate(prefix, goos, home string, getenv func(string) string) string {
 	}
 	return xdg
 }
+
+// ProjectOf returns the project folder that the file at path belongs to, or ""
+// if it is not a project's file. The path is absolute.
+func (c Client) ProjectOf(path, home string) string {
+	for _, name := range c.project {
+		if dir, ok := strings.CutSuffix(path, "/"+name); ok && !slices.Contains(UserFiles(home), path) {
+			return dir
+		}
+	}
+	return ""
+}
