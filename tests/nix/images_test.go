@@ -1,0 +1,186 @@
+package nix_test
+
+import (
+	"archive/tar"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// imageConfig returns the config of a docker-archive. Its SHA-256 is the image's ID.
+func imageConfig(t *testing.T, archive string) string {
+	t.Helper()
+	files := map[string]string{}
+	for r := tar.NewReader(strings.NewReader(archive)); ; {
+		header, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		if strings.HasSuffix(header.Name, ".json") {
+			files[header.Name] = string(mustRead(t, r))
+		}
+	}
+	return files[decode[[]struct{ Config string }](t, files["manifest.json"])[0].Config]
+}
+
+func mustRead(t *testing.T, r io.Reader) []byte {
+	t.Helper()
+	data, err := io.ReadAll(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// derivations maps the name of each of a flake's packages to its derivation.
+func derivations(t *testing.T, flake, system string) map[string]string {
+	t.Helper()
+	return decode[map[string]string](t, must(t,
+		onFlake("eval", "--json", flake+"#packages."+system, "--apply", "builtins.mapAttrs (_: p: p.drvPath)")))
+}
+
+func TestEveryImageFileEvaluatesForBothSystems(t *testing.T) {
+	flake := needFlake(t)
+	files, _ := filepath.Glob("../../nix/images/*.nix")
+	want := []string{"default", "mcp-box"}
+	for _, file := range files {
+		want = append(want, strings.TrimSuffix(filepath.Base(file), ".nix")+"-image")
+	}
+	slices.Sort(want)
+
+	amd64, arm64 := derivations(t, flake, "x86_64-linux"), derivations(t, flake, "aarch64-linux")
+	if got := slices.Sorted(maps.Keys(amd64)); !slices.Equal(got, want) {
+		t.Fatalf("the packages are %v, want %v", got, want)
+	}
+	for _, name := range want {
+		if arm64[name] == "" || arm64[name] == amd64[name] {
+			t.Errorf("%s has no derivation of its own for aarch64", name)
+		}
+	}
+}
+
+func TestTwoBuildsGiveOneImageID(t *testing.T) {
+	image := build(t, onFlake("build", "--no-link", "--json", needFlake(t)+"#shell-image"))
+	first := imageConfig(t, must(t, exec.Command(image.Outputs.Out)))
+
+	// --check builds again, and fails if the result differs.
+	var ours []string
+	for drv := range strings.FieldsSeq(must(t, exec.Command("nix-store", "--query", "--requisites", image.DrvPath))) {
+		if strings.Contains(drv, "mcp-box-shell") && strings.HasSuffix(drv, ".drv") {
+			ours = append(ours, drv)
+		}
+	}
+	if len(ours) < 3 {
+		t.Fatalf("want the server, its layer and the script, got %v", ours)
+	}
+	must(t, exec.Command("nix-store", append([]string{"--realise"}, ours...)...))
+	must(t, exec.Command("nix-store", append([]string{"--realise", "--check"}, ours...)...))
+
+	again := exec.Command("sh", "-c", `umask 077 && exec "$0"`, image.Outputs.Out)
+	again.Env = append(os.Environ(), "TZ=Asia/Tokyo", "LC_ALL=C.UTF-8", "TMPDIR="+t.TempDir())
+	if second := imageConfig(t, must(t, again)); second != first {
+		t.Errorf("the IDs are %x and %x", sha256.Sum256([]byte(first)), sha256.Sum256([]byte(second)))
+	}
+}
+
+func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
+	source := decode[struct{ Path string }](t, must(t, onFlake("flake", "metadata", "--json", needFlake(t)))).Path
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
+		t.Fatal(err)
+	}
+
+	before := derivations(t, "path:"+dir, "x86_64-linux")
+	for _, edit := range []struct{ file, text, want string }{
+		{"README.md", "", ""},
+		{"servers/shell/added_test.go", "package main", ""},
+		{"launcher/internal/policy/added.go", "package policy", ""},
+		{"launcher/internal/wire/added.go", "package wire", "guest-image"},
+		{"servers/sqlite/added.go", "package main", "sqlite-image"},
+		{"nix/images/added.nix", `{ pkgs }: { package = pkgs.jq; }`, "added-image"},
+	} {
+		if err := os.WriteFile(filepath.Join(dir, edit.file), []byte(edit.text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		after := derivations(t, "path:"+dir, "x86_64-linux")
+		var changed []string
+		for name, drv := range after {
+			if strings.HasSuffix(name, "-image") && drv != before[name] {
+				changed = append(changed, name)
+			}
+		}
+		if got := strings.Join(changed, " "); got != edit.want {
+			t.Errorf("writing %s changed %q, want %q", edit.file, got, edit.want)
+		}
+		before = after
+	}
+}
+
+func serverImage(definition string) *exec.Cmd {
+	return onExpr(`((import (root + "/flake.nix")).outputs { self = null; inherit nixpkgs; }).lib.mkServerImage { inherit pkgs; `+definition+` }`,
+		"build", "--no-link", "--json")
+}
+
+func TestMkServerImage(t *testing.T) {
+	needFlake(t)
+	archive := build(t, serverImage(`package = pkgs.jq; args = [ "-c" ]; env.MODE = "a b"; memory = "64m";
+		packages = [ pkgs.ripgrep ]; utilities = [ "rg" ];`)).Outputs.Out
+	config := decode[struct {
+		Config struct {
+			Entrypoint, Env []string
+			Labels          map[string]string
+		}
+	}](t, imageConfig(t, readFile(t, archive))).Config
+
+	if e := config.Entrypoint; len(e) != 2 || !strings.HasSuffix(e[0], "/bin/jq") || e[1] != "-c" {
+		t.Errorf("the entrypoint is %q", e)
+	}
+	want := []string{"LANG=C.UTF-8", "MODE=a b", "PATH=/bin", "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt"}
+	if !slices.Equal(config.Env, want) {
+		t.Errorf("the environment is %q, want %q", config.Env, want)
+	}
+	if config.Labels[labelPrefix+"memory"] != "64m" || config.Labels["org.opencontainers.image.title"] != "mcp-box-jq" {
+		t.Errorf("the labels are %v", config.Labels)
+	}
+}
+
+func TestBadDefinitions(t *testing.T) {
+	needFlake(t)
+	for definition, want := range map[string]string{
+		`name = "x";`:                                 "needs `package`",
+		`package = pkgs.jq; name = "Two words";`:      "`name` must be",
+		`package = pkgs.jq; netwrok = "public";`:      "unknown key `netwrok`",
+		`package = pkgs.jq; readOnlyRoot = false;`:    "floor",
+		`package = pkgs.jq; env.PORT = 80;`:           "must be strings",
+		`package = pkgs.jq; utilities = [ "a; b" ];`:  "list of program names",
+		`package = pkgs.jq; utilities = [ "nmake" ];`: "nothing in `packages` has it",
+	} {
+		t.Run(definition, func(t *testing.T) {
+			// A failed build is followed by errors for what depends on it.
+			if _, err := run(serverImage(definition)); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("want an error with %q, got %v", want, err)
+			}
+		})
+	}
+}

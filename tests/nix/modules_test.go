@@ -1,0 +1,165 @@
+package nix_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+var bothModules = []string{"nixos", "homeManager"}
+
+// needLib skips even under `make test`: an offline machine has no copy of nixpkgs.
+func needLib(t *testing.T) {
+	t.Helper()
+	if os.Getenv("MCP_BOX_TEST_NIXPKGS_LIB") == "" {
+		t.Skip("MCP_BOX_TEST_NIXPKGS_LIB does not name nixpkgs' lib folder")
+	}
+	needFlake(t)
+}
+
+// onModules is onExpr with the attributes of testdata/modules.nix in scope.
+func onModules(expr string, args ...string) *exec.Cmd {
+	return onExpr(`with import (root + "/tests/nix/testdata/modules.nix") { inherit pkgs; }; `+expr, args...)
+}
+
+func enabled(options string) string {
+	return `{ programs.mcp-box = { enable = true; ` + options + ` }; }`
+}
+
+func install(module, configuration string) *exec.Cmd {
+	return onModules("installedBy."+module+" "+configuration, "build", "--no-link", "--json")
+}
+
+func TestModulesWriteTheSpec(t *testing.T) {
+	needLib(t)
+	for _, module := range bothModules {
+		t.Run(module, func(t *testing.T) {
+			dir := build(t, install(module, `(root + "/tests/nix/testdata/every-option.nix")`)).Outputs.Out
+			servers := decode[struct{ Servers map[string]map[string]any }](t, readFile(t, dir+"/mcp-box/mcp-box.yaml")).Servers
+
+			if want := decode[map[string]any](t, readFile(t, "testdata/every-option.json")); !reflect.DeepEqual(servers["Every.option"], want) {
+				t.Errorf("got %v\nwant %v", servers["Every.option"], want)
+			}
+			if want := map[string]any{"server": "shell"}; !reflect.DeepEqual(servers["shell"], want) {
+				t.Errorf("a server with nothing set is %v", servers["shell"])
+			}
+
+			preload := readFile(t, dir+"/preload")
+			for line, want := range map[string]bool{
+				"load mcp-box-guest:": true, "load mcp-box-shell:": true, "load mcp-box-node:": true, "load mcp-box-sqlite:": false,
+				"fetch My_jq-": true, "fetch Every.option": module == "homeManager",
+			} {
+				if strings.Contains(preload, line) != want {
+					t.Errorf("want %q to be in the preload script: %v\n%s", line, want, preload)
+				}
+			}
+		})
+	}
+}
+
+func TestModuleCommandsRunServers(t *testing.T) {
+	needLib(t)
+	if _, err := exec.LookPath("docker"); err != nil {
+		skip(t, "the docker program is not installed")
+	}
+	host := ""
+	if address := os.Getenv("DOCKER_HOST"); address != "" {
+		host = `host = builtins.getEnv "DOCKER_HOST";`
+	}
+	dir := build(t, install("nixos", enabled(host+`
+		servers.answer = { package = pkgs.jq; args = [ "-n" "6 * 7" ]; };
+		servers.work = { server = "shell"; workspace = "~/work"; secrets.WORD = "cmd:echo open sesame"; };`))).Outputs.Out
+
+	// As a client or systemd starts them: with next to no environment.
+	home := t.TempDir()
+	start := func(program string, args ...string) *exec.Cmd {
+		cmd := exec.Command(filepath.Join(dir, program), args...)
+		cmd.Env = []string{"HOME=" + home, "PATH=/usr/local/bin:/usr/bin:/bin"}
+		return cmd
+	}
+	must(t, start("preload"))
+	must(t, start("bin/mcp-box-work", "--", "bash", "-c", `echo "$WORD" >said`))
+	if said := readFile(t, home+"/work/said"); said != "open sesame\n" {
+		t.Errorf("the secret arrived as %q", said)
+	}
+	// What is not JSON-RPC goes to stderr.
+	if out, err := start("bin/mcp-box-answer").CombinedOutput(); err != nil || !strings.Contains(string(out), "42") {
+		t.Errorf("the package's server gave %q, %v", out, err)
+	}
+}
+
+func TestModulesRejectBadValues(t *testing.T) {
+	needLib(t)
+	for options, want := range map[string]string{
+		`servers.a.network = "host";`:                           "servers.a.network",
+		`servers.a.allow-hosts = [ ];`:                          "does not exist",
+		`servers.a.workspace = "./data";`:                       "starts with / or ~/",
+		`servers.a.workspace = /srv/data;`:                      "servers.a.workspace",
+		`servers.a.mounts = [ "/srv" ];`:                        "HOST:PATH",
+		`servers.a.memory = 512;`:                               "size such as",
+		`servers.a.cpus = 0;`:                                   "servers.a.cpus",
+		`servers.a.user = "alice";`:                             "UID[:GID]",
+		`servers.a.secrets.T = "hunter2";`:                      "env:VAR",
+		`servers.a.secrets.T = root + "/VERSION";`:              "outside the Nix store",
+		`servers.a.secrets.T = "file:${root + "/VERSION"}";`:    "outside the Nix store",
+		`servers.a.envFiles = [ (root + "/VERSION") ];`:         "outside the Nix store",
+		`servers."a b" = { };`:                                  `the name "a b"`,
+		`servers.a = { server = "shell"; package = pkgs.jq; };`: "not both",
+	} {
+		for _, module := range bothModules {
+			t.Run(module+" "+options, func(t *testing.T) {
+				wantFailure(t, onModules(`(`+module+` `+enabled(options)+`).config.programs.mcp-box.servers`, "eval", "--json"), want)
+			})
+		}
+	}
+}
+
+func TestTheLauncherChecksTheSpecAtBuildTime(t *testing.T) {
+	needLib(t)
+	for options, want := range map[string]string{
+		`servers.shell = { profile = "internet-off"; network = "public"; };`:   "internet-off",
+		`servers.shell = { }; lockFile = builtins.toFile "lock" "not a lock";`: "mcp-box.lock",
+	} {
+		if _, err := run(install("nixos", enabled(options))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("{ %s }: want a failed build with %q, got %v", options, want, err)
+		}
+	}
+}
+
+func TestModuleSettings(t *testing.T) {
+	needLib(t)
+	shell := enabled(`servers.shell = { };`)
+	for expr, want := range map[string]string{
+		`(nixos ` + shell + `).config.virtualisation.docker.enable`:                                              "true",
+		`(nixos { imports = [ ` + shell + ` ]; virtualisation.docker.enable = false; }).config.systemd.services`: "{}",
+		`(nixos ` + enabled(`preload = false; servers.shell = { };`) + `).config.systemd.services`:               "{}",
+		`(nixos { }).config.environment`:                          `{"etc":{},"systemPackages":[]}`,
+		`(homeManager ` + enabled(``) + `).config.xdg.configFile`: "{}",
+		// Every option has a description.
+		`map (o: o.name) (lib.filter (o: lib.hasPrefix "programs.mcp-box" o.name && o.description == null)
+			(lib.optionAttrSetToDocList (nixos { }).options))`: "[]",
+	} {
+		if got := strings.TrimSpace(must(t, onModules(expr, "eval", "--json"))); got != want {
+			t.Errorf("%s is %s, want %s", expr, got, want)
+		}
+	}
+}
+
+func TestHomeManagerFillsProgramsMCP(t *testing.T) {
+	needLib(t)
+	if os.Getenv("MCP_BOX_TEST_HOME_MANAGER") == "" {
+		t.Skip("MCP_BOX_TEST_HOME_MANAGER does not name a copy of Home Manager")
+	}
+	dir := build(t, install("homeManager", enabled(`servers.notes.server = "sqlite";`))).Outputs.Out
+	servers := decode[struct {
+		MCPServers map[string]struct{ Command string }
+	}](t, readFile(t, dir+"/mcp/mcp.json")).MCPServers
+
+	want, err := filepath.EvalSymlinks(dir + "/bin/mcp-box-notes")
+	if err != nil || len(servers) != 1 || servers["notes"].Command != want {
+		t.Errorf("the servers are %v; want only notes, as %s (%v)", servers, want, err)
+	}
+}

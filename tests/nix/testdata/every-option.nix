@@ -1,0 +1,51 @@
+{ pkgs, ... }:
+{
+  programs.mcp-box = {
+    enable = true;
+    servers = {
+      shell = { };
+      "Every.option" = {
+        server = "npm:@example/server@1.2.3";
+        args = [
+          "it's"
+          "$HOME é"
+        ];
+        exec = true;
+        workspace = "~/my notes:ro";
+        mounts = [ "/srv/docs:/docs:rw" ];
+        unsafeMount = true;
+        allowGitWrite = true;
+        state = true;
+        network = "public";
+        allowHosts = [ "api.example.com:8443" ];
+        caFile = "/etc/company.pem";
+        env = {
+          MODE = "debug";
+          TZ = null;
+        };
+        secrets = {
+          A = "env:B";
+          C = "file:/run/secrets/c";
+          D = "cmd:pass show d";
+        };
+        envFiles = [ "~/app.env" ];
+        profile = "dev";
+        allowTools = [ "read_*" ];
+        denyTools = [ "read_secret" ];
+        memory = "1g";
+        cpus = 0.5;
+        pids = 64;
+        user = "1000:100";
+        runtime = "runsc";
+        installScripts = true;
+      };
+      "My_jq-" = {
+        package = pkgs.jq;
+        args = [
+          "-n"
+          "6 * 7"
+        ];
+      };
+    };
+  };
+}
