@@ -53,8 +53,8 @@ func rawOffset(text string, offset int) int {
 // locate finds oldText exactly or, failing that, as whole lines that are equal
 // but for the space around them. In that case it indents newText to suit.
 func locate(text, oldText, newText string) (start, end int, replacement string, err error) {
-	if start, err = only(text, oldText); err != nil || start >= 0 {
-		return start, start + len(oldText), newText, err
+	if at, err := only(text, oldText); err != nil || at >= 0 {
+		return at, at + len(oldText), newText, err
 	}
 	body, wholeLines := strings.CutSuffix(oldText, "\n")
 	lines, oldLines := strings.Split(text, "\n"), strings.Split(body, "\n")

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -71,7 +72,7 @@ func (d *database) read(ctx context.Context, f func(*sqlite3.Conn) error) error 
 	default:
 		// Only a connection that may write can roll back what a killed writer
 		// left, and remove the -wal and -shm files when it closes.
-		err = d.connect(ctx, path, "mode=rw", guarded)
+		err = d.connect(ctx, path, "mode=rw"+sameMode(path), guarded)
 	}
 	return d.explain(ctx, err)
 }
@@ -94,7 +95,7 @@ func (d *database) write(ctx context.Context, f func(*sqlite3.Conn) error) error
 		return d.explain(ctx, err)
 	}
 	defer d.writer.Release(1)
-	return d.explain(ctx, d.connect(ctx, path, "mode=rwc", func(c *sqlite3.Conn) error {
+	return d.explain(ctx, d.connect(ctx, path, "mode=rwc"+sameMode(path), func(c *sqlite3.Conn) error {
 		if err := f(c); err != nil {
 			return err
 		}
@@ -102,6 +103,11 @@ func (d *database) write(ctx context.Context, f func(*sqlite3.Conn) error) error
 		d.foreignKeys.Store(on)
 		return err
 	}))
+}
+
+// sameMode is the URI option that keeps journals as private as their database.
+func sameMode(path string) string {
+	return "&modeof=" + strings.ReplaceAll(url.QueryEscape(path), "+", "%20")
 }
 
 // file returns the path without links, which is where SQLite keeps journals.

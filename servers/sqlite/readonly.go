@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
@@ -28,32 +30,33 @@ func init() {
 
 var errWriterCame = errors.New("other programs keep opening and closing the database; try again")
 
-func (d *database) connectReadOnly(ctx context.Context, path string, f func(*sqlite3.Conn) error) (err error) {
-	inUse := func() bool { return exists(path+"-wal") && exists(path+"-shm") }
-	for range 20 {
-		if inUse() {
-			// This fails if the other program has just removed its files, or is
-			// rebuilding the index.
-			err = d.connect(ctx, path, "mode=ro&vfs=shared", f)
-			if !errors.Is(err, sqlite3.CANTOPEN) && !errors.Is(err, sqlite3.READONLY_RECOVERY) && !errors.Is(err, sqlite3.READONLY_CANTINIT) {
-				return err
-			}
-			continue
-		}
-		err = d.connect(ctx, path, "mode=ro&vfs=private&_pragma=locking_mode(exclusive)", func(c *sqlite3.Conn) error {
-			err := f(c)
-			// A writer that came meanwhile cannot have removed its files, because
-			// this connection still holds its shared lock.
-			if inUse() {
-				return errWriterCame
-			}
-			return err
-		})
-		if !errors.Is(err, errWriterCame) {
+// connectReadOnly tries again for as long as it would wait for a lock if it
+// meets a program that is just creating, rebuilding or removing the index.
+func (d *database) connectReadOnly(ctx context.Context, path string, f func(*sqlite3.Conn) error) error {
+	passing := []error{errWriterCame, sqlite3.CANTOPEN, sqlite3.IOERR_LOCK, sqlite3.READONLY_RECOVERY, sqlite3.READONLY_CANTINIT}
+	for deadline := time.Now().Add(busyTimeout); ; time.Sleep(5 * time.Millisecond) {
+		err := d.tryReadOnly(ctx, path, f)
+		again := slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
+		if !again || errors.Is(err, fs.ErrPermission) || time.Now().After(deadline) {
 			return err
 		}
 	}
-	return err
+}
+
+func (d *database) tryReadOnly(ctx context.Context, path string, f func(*sqlite3.Conn) error) error {
+	inUse := func() bool { return exists(path+"-wal") && exists(path+"-shm") }
+	if inUse() {
+		return d.connect(ctx, path, "mode=ro&vfs=shared", f)
+	}
+	return d.connect(ctx, path, "mode=ro&vfs=private&_pragma=locking_mode(exclusive)", func(c *sqlite3.Conn) error {
+		err := f(c)
+		// A writer that came meanwhile cannot have removed its files, because
+		// this connection still holds its shared lock.
+		if inUse() {
+			return errWriterCame
+		}
+		return err
+	})
 }
 
 // A readOnlyVFS opens a database and its journals for reading only.
