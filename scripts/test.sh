@@ -6,6 +6,7 @@ cd "$root"
 
 need docker-registry:docker-registry dockerd:docker.io podman:podman iptables:iptables ip:iproute2 \
 	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find
+need docker:docker-cli # part of docker.io before Debian 13
 load_env
 export MCP_BOX_TEST_STRICT=1
 

@@ -38,6 +38,7 @@ set_up_nix() {
 	if [[ ! -S /nix/var/nix/daemon-socket/socket ]]; then
 		[[ -w /nix/store || (! -e /nix/store && -w /nix) ]] ||
 			die "/nix belongs to another user; start nix-daemon, or run: sudo chown -R $(id -un) /nix"
+		mkdir -p /nix/store /nix/var/nix # or Nix makes a store under $HOME, whose programs cannot run
 		config+=$'\nbuild-users-group ='
 	fi
 	put NIX_CONFIG "$config"$'\nwarn-dirty = false'
@@ -60,7 +61,7 @@ nixpkgs_obstacle() {
 # Puts nix/host-pkgs in the store, with a description of this host.
 set_up_host_pkgs() {
 	local path fingerprint copy
-	[[ -w /nix/store || -w /nix ]] || die "nix/host-pkgs reads your Go caches, so it needs a Nix store that you own"
+	[[ -w /nix/store ]] || die "nix/host-pkgs reads your Go caches, so it needs a Nix store that you own"
 	echo '{"version": 2, "flakes": []}' >.dev/flake-registry.json
 	put NIX_CONFIG "$NIX_CONFIG"$'\nsandbox = false\nsubstituters =\n'"flake-registry = $(nix store add-file .dev/flake-registry.json)"
 
@@ -77,14 +78,9 @@ set_up_host_pkgs() {
 
 # A git flake holds the files that git knows, as they are now: never .dev/ or bin/.
 set_up_flake() {
-	local path=$root
+	local path
 	[[ -e .git ]] || die "this is not a git checkout; run: git init && git add ."
-	# Nix versions disagree on how a URL spells other characters, so go through a link.
-	if [[ -n $(printf %s "$path" | LC_ALL=C tr -d 'A-Za-z0-9/._-') ]]; then
-		make_engines_dir
-		path=$(engines_dir)/checkout
-		ln -sfn "$root" "$path"
-	fi
+	path=$(jq -rn --arg root "$root" '$root | split("/") | map(@uri) | join("/")')
 	put MCP_BOX_FLAKE "git+file://$path?shallow=1"
 	git ls-files --others --exclude-standard '*.go' '*.nix' ':!*_test.go' | sed 's/^/    not built until you git add it: /' >&2
 }
