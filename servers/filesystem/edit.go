@@ -12,8 +12,11 @@ import (
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
 
-// maxEdit bounds a file that is held in memory, several times over, to be edited.
-const maxEdit = 16 << 20
+// These bound a file that is held in memory, several times over, to be edited.
+const (
+	maxEdit      = 16 << 20
+	maxEditLines = 1_000_000
+)
 
 type editArgs struct {
 	Path  string `json:"path"`
@@ -36,6 +39,9 @@ func (s *server) edit(ctx context.Context, a editArgs) (string, error) {
 	}
 	after := before
 	for i, e := range a.Edits {
+		if tooManyLines(after, e.OldText, e.NewText) {
+			return "", fmt.Errorf("%s is unchanged: edit_file takes at most %d lines; more need another program, such as sed", p, maxEditLines)
+		}
 		if after, err = replace(after, e.OldText, e.NewText); err != nil {
 			return "", fmt.Errorf("%s is unchanged: edit %d of %d: %w", p, i+1, len(a.Edits), err)
 		}
@@ -68,6 +74,14 @@ func (s *server) edit(ctx context.Context, a editArgs) (string, error) {
 	return fence + "diff\n" + diff + fence + "\n\n" + note, nil
 }
 
+func tooManyLines(texts ...string) bool {
+	lines := 0
+	for _, text := range texts {
+		lines += max(strings.Count(text, "\n"), strings.Count(text, "\r"))
+	}
+	return lines > maxEditLines
+}
+
 func readForEdit(p place, encoding string) (string, format, error) {
 	data, err := readWhole(p, maxEdit, "a file of this size needs another program, such as sed")
 	if err != nil {
@@ -84,7 +98,7 @@ func readForEdit(p place, encoding string) (string, format, error) {
 // unifiedDiff has the layout of the reference server's diffs: four lines of
 // context, LF endings, and both counts in every hunk header.
 func unifiedDiff(path, before, after string) (string, error) {
-	if ending := lineEnding(before); ending == "\r" {
+	if lineEnding(before) == "\r" {
 		before, after = strings.ReplaceAll(before, "\r", "\n"), strings.ReplaceAll(after, "\r", "\n")
 	}
 	before, after = strings.ReplaceAll(before, "\r\n", "\n"), strings.ReplaceAll(after, "\r\n", "\n")

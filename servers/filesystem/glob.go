@@ -50,7 +50,9 @@ func parseGlob(text string) (glob, error) {
 	return glob{folded(strings.TrimPrefix(pattern, "./")), negated}, nil
 }
 
-// folded lets patterns find the equivalent names that paths find.
+var plainSpaces = strings.NewReplacer("\u202f", " ", "\u00a0", " ")
+
+// folded is the same for texts that differ only in Unicode form or kind of space.
 func folded(s string) string {
 	for i := range len(s) {
 		if s[i] > '~' {

@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/unicode/norm"
 )
 
 // maxLinks is how many symbolic links one path may pass through, as in Linux.
@@ -230,9 +229,7 @@ func siblings(p place) []string {
 	return names
 }
 
-var plainSpaces = strings.NewReplacer("\u202f", " ", "\u00a0", " ")
-
 // appearance is the same for names that a reader of a listing cannot tell apart.
 func appearance(name string) string {
-	return plainSpaces.Replace(norm.NFC.String(printable(name)))
+	return folded(printable(name))
 }

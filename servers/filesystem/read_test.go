@@ -165,6 +165,8 @@ func TestSpecialAndHugeFiles(t *testing.T) {
 	contains(t, f.OK("read_text_file", args{"path": "huge"}), "startLine: 9601")
 	contains(t, f.Fail("read_media_file", args{"path": "huge"}), "16.00 GB", "limit of 3.50 MB")
 	contains(t, f.Fail("edit_file", edits("huge", "a", "b")), "limit of 16.00 MB")
+	files{"tall": "a" + strings.Repeat("\n", maxEditLines+1)}.create(t, f.dir)
+	contains(t, f.Fail("edit_file", edits("tall", "a", "b")), "at most 1000000 lines")
 	must(t, os.Truncate(f.dir+"/huge", maxMedia))
 	if res := f.Call("read_media_file", args{"path": "huge"}); res.IsError {
 		t.Error(servetest.Text(res))

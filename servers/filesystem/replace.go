@@ -51,7 +51,8 @@ func rawOffset(text string, offset int) int {
 }
 
 // locate finds oldText exactly or, failing that, as whole lines that are equal
-// but for the space around them. In that case it indents newText to suit.
+// but for the space around them and their Unicode form. In that case it indents
+// newText to suit.
 func locate(text, oldText, newText string) (start, end int, replacement string, err error) {
 	if at, err := only(text, oldText); err != nil || at >= 0 {
 		return at, at + len(oldText), newText, err
@@ -100,7 +101,7 @@ func trimLines(lines []string) string {
 	var b strings.Builder
 	for _, line := range lines {
 		b.WriteByte('\n')
-		b.WriteString(strings.TrimSpace(line))
+		b.WriteString(folded(strings.TrimSpace(line)))
 	}
 	return b.String() + "\n"
 }

@@ -26,6 +26,7 @@ func TestReplace(t *testing.T) {
 		{"deeper block", "    a\n    b\n", "  a\n  b", "  if x:\n    a\n  b", "    if x:\n      a\n    b\n"},
 		{"flattened quote", "  a\n    b\n", "a\nb", "a\nc", "  a\n    c\n"},
 		{"only the quote is flat", "  a\n  b\n", "a\nb", "  a\n  c", "  a\n  c\n"},
+		{"decomposed accents", "a\ncafe\u0301\u00a0!\n", "caf\u00e9 !", "tea", "a\ntea\n"},
 		{"loose whole lines", "a  \nb\nc\n", "a\nb\n", "", "c\n"},
 		{"loose at a bare end", "x\n a", "a\n", "b\n", "x\n b"},
 	} {

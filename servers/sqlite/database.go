@@ -164,11 +164,12 @@ func (d *database) connect(ctx context.Context, path, options string, f func(*sq
 	}
 	defer c.Close()
 	defer func() {
-		// The library reports exhausted memory by panicking.
+		// The library panics when SQLite exhausts its memory or its small stack.
+		// Both belong to this connection alone.
 		if p := recover(); fmt.Sprint(p) == sqlite3.NOMEM.Error() {
 			err = sqlite3.NOMEM
 		} else if p != nil {
-			panic(p)
+			err = fmt.Errorf("SQLite gave up on the statement, most likely because it is nested too deeply; use IN for a long chain of OR, or split it up (%v)", p)
 		}
 	}()
 	c.SetInterrupt(ctx)

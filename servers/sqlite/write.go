@@ -88,7 +88,7 @@ func (s *script) runOne(sql string, first bool) (tail string, err error) {
 	if err := s.conn.SetAuthorizer(s.authorize); err != nil {
 		return "", err
 	}
-	stmt, tail, err := s.conn.Prepare(sql)
+	stmt, tail, err := s.prepare(skipBlank(sql))
 	if err != nil || stmt == nil {
 		return "", err
 	}
@@ -113,6 +113,25 @@ func (s *script) runOne(sql string, first bool) (tail string, err error) {
 		s.afterCommit = sql[:len(sql)-len(tail)]
 	}
 	return tail, err
+}
+
+// prepare compiles the first statement of sql. The library copies all that it
+// is given, which is quadratic over a long script, so it gets growing prefixes
+// until SQLite finds the end of a statement before the end of the prefix.
+func (s *script) prepare(sql string) (*sqlite3.Stmt, string, error) {
+	for size := 1024; ; size *= 2 {
+		i := strings.IndexByte(sql[min(size, len(sql)):], ';')
+		if size += i + 2; i < 0 || size >= len(sql) {
+			return s.conn.Prepare(sql)
+		}
+		before := *s
+		stmt, tail, err := s.conn.Prepare(sql[:size])
+		if err == nil && tail != "" {
+			return stmt, sql[size-len(tail):], nil
+		}
+		stmt.Close()
+		*s = before
+	}
 }
 
 // authorize keeps a script to one file and inside the server's transaction.

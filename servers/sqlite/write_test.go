@@ -64,6 +64,26 @@ func TestWritesAreAllOrNothing(t *testing.T) {
 	equal(t, listing(t, f.dir), "db.sqlite")
 }
 
+func TestExhaustionRollsBackAndUnlocks(t *testing.T) {
+	f := start(t, oneRow)
+	contains(t, f.Fail("write_query", q("DELETE FROM t; SELECT 1"+strings.Repeat("+1", 990))), "nested too deeply")
+	contains(t, f.Fail("write_query", q("DELETE FROM t; SELECT randomblob(500000000)")), "128 MiB")
+	equal(t, f.write("UPDATE t SET a = 2"), `[{"affected_rows":1}]`)
+}
+
+func TestLongScripts(t *testing.T) {
+	f := start(t, "CREATE TABLE t(a); CREATE TABLE log(a)")
+	var script strings.Builder
+	size := 0
+	for n := 1; n < 3000; n += 37 {
+		noise := strings.Repeat(";x", n)
+		fmt.Fprintf(&script, "INSERT INTO t VALUES ('%[1]s'); DELETE FROM t /* %[1]s */ -- %[1]s\n WHERE 0;", noise)
+		size += len(noise)
+	}
+	script.WriteString("CREATE TRIGGER g AFTER DELETE ON t BEGIN " + strings.Repeat("INSERT INTO log VALUES (1);", 200) + " END; SELECT sum(length(a)) a FROM t")
+	contains(t, f.write(script.String()), fmt.Sprintf(`[{"a":%d}]`, size))
+}
+
 func TestForeignKeysSettingLasts(t *testing.T) {
 	f := start(t, "CREATE TABLE p(id PRIMARY KEY); CREATE TABLE c(p REFERENCES p(id))")
 	const orphan = "INSERT INTO c VALUES (1)"
