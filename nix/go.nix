@@ -9,18 +9,7 @@ let
   version = lib.fileContents ../VERSION;
 
   goFiles = fileset.fileFilter (file: file.hasExt "go");
-
-  withoutTests =
-    dir:
-    fileset.unions (
-      lib.mapAttrsToList
-        (name: type: if type == "directory" then withoutTests (dir + "/${name}") else dir + "/${name}")
-        (
-          lib.filterAttrs (name: _: name != "testdata" && !lib.hasSuffix "_test.go" name) (
-            builtins.readDir dir
-          )
-        )
-    );
+  filesOfProgram = import ./go-files.nix { inherit lib; };
 
   source =
     files:
@@ -45,15 +34,11 @@ let
     };
   };
 
-  # main:    the main package's folder, relative to the module
-  # imports: the other folders of this module that it imports
-  # files:   what it needs outside those folders
+  # `main` is the main package's folder, relative to the module.
   buildProgram =
     {
       main,
       pname ? baseNameOf main,
-      imports ? [ ],
-      files ? [ ],
       ldflags ? [ ],
       passthru ? { },
       meta ? { },
@@ -62,7 +47,7 @@ let
       vendoring
       // {
         inherit pname version passthru;
-        src = source (map (dir: withoutTests (root + "/${dir}")) ([ main ] ++ imports) ++ files);
+        src = source (filesOfProgram main);
         subPackages = [ main ];
         env.CGO_ENABLED = 0;
         ldflags = [
@@ -95,7 +80,6 @@ in
     buildProgram {
       pname = "mcp-box-${name}";
       main = "servers/${name}";
-      imports = [ "servers/internal" ];
       ldflags = [ "-X github.com/lowcache/mcp-box/servers/internal/serve.Version=${version}" ];
     };
 }

@@ -20,12 +20,6 @@ let
 in
 go.buildProgram {
   main = "launcher/cmd/mcp-box";
-  imports = [ "launcher/internal" ];
-  files = [
-    ../mcpbox.go
-    ../VERSION
-    ./images
-  ];
   ldflags = [
     (set "Flake" "path:${flake}")
     (set "ImageTags" (builtins.concatStringsSep "," tags))

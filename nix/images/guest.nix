@@ -6,11 +6,5 @@
   workspace = "none";
 
   bare = true;
-  package = buildProgram {
-    main = "launcher/cmd/mcp-box-guest";
-    imports = [
-      "launcher/internal/guest"
-      "launcher/internal/wire"
-    ];
-  };
+  package = buildProgram { main = "launcher/cmd/mcp-box-guest"; };
 }

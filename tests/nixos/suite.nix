@@ -10,10 +10,9 @@ pkgs.buildGoModule (
     inherit (go) version;
     src = go.source [
       ../../VERSION
-      ../../launcher
-      ../../mcpbox.go
       ../../nix/images
       ../../tests
+      (go.goFiles ../..)
     ];
     env.CGO_ENABLED = 0;
     buildPhase = ''
