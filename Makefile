@@ -1,4 +1,6 @@
+# As Nix builds, so that the images, the tests and the release share one build cache.
 export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 .PHONY: build up down demo test bench stress lint vendor-hash dist
 
