@@ -3,6 +3,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -51,11 +52,21 @@ func ExpandHome(path string) string {
 	return path
 }
 
-// Absolute makes a path from the command line absolute.
-func Absolute(path string) (string, error) { return filepath.Abs(ExpandHome(path)) }
+// Absolute makes a path from the command line absolute. It stays relative only
+// if the working directory is gone, and then names nothing.
+func Absolute(path string) string {
+	absolute, err := filepath.Abs(ExpandHome(path))
+	if err != nil {
+		return path
+	}
+	return absolute
+}
 
 // Resolve follows every link in an absolute path, of which the end may not exist yet.
 func Resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		return "", errors.New("the working directory is gone")
+	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if !os.IsNotExist(err) {
 		return resolved, err

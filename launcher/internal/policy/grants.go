@@ -65,16 +65,13 @@ func (g Grants) Flags() (words []string) {
 }
 
 // MapPaths returns g with each host path replaced by what change makes of it.
-func (g Grants) MapPaths(change func(path string) (string, error)) (Grants, error) {
-	var failed error
+func (g Grants) MapPaths(change func(flag, path string) string) Grants {
 	// rewrite changes the path that starts at s[from:] and is n bytes long.
-	rewrite := func(s string, from, n int) string {
-		if n == 0 || failed != nil {
+	rewrite := func(flag, s string, from, n int) string {
+		if n == 0 {
 			return s
 		}
-		var path string
-		path, failed = change(s[from : from+n])
-		return s[:from] + path + s[from+n:]
+		return s[:from] + change(flag, s[from:from+n]) + s[from+n:]
 	}
 	each := func(list []string, f func(string) string) (changed []string) {
 		for _, s := range list {
@@ -82,23 +79,21 @@ func (g Grants) MapPaths(change func(path string) (string, error)) (Grants, erro
 		}
 		return changed
 	}
-	whole := func(s string) string { return rewrite(s, 0, len(s)) }
-
 	dir, _ := cutMode(g.Workspace)
-	g.Workspace = rewrite(g.Workspace, 0, len(dir))
-	g.CAFile = whole(g.CAFile)
-	g.EnvFiles = each(g.EnvFiles, whole)
+	g.Workspace = rewrite("workspace", g.Workspace, 0, len(dir))
+	g.CAFile = rewrite("ca-file", g.CAFile, 0, len(g.CAFile))
+	g.EnvFiles = each(g.EnvFiles, func(s string) string { return rewrite("env-file", s, 0, len(s)) })
 	g.Mounts = each(g.Mounts, func(s string) string {
 		m, _ := parseMount(s) // Resolve reports a malformed one
-		return rewrite(s, 0, len(m.Source))
+		return rewrite("mount", s, 0, len(m.Source))
 	})
 	g.Secrets = each(g.Secrets, func(s string) string {
 		if v, err := parseSecret(s); err == nil && v.Kind == FromFile {
-			return rewrite(s, len(s)-len(v.Ref), len(v.Ref))
+			return rewrite("secret", s, len(s)-len(v.Ref), len(v.Ref))
 		}
 		return s
 	})
-	return g, failed
+	return g
 }
 
 // A GrantError says which grant is wrong, so that a spec can give its line.

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 )
 
 // The folders inside Dir.
@@ -71,6 +73,14 @@ func Open(path string, flag int) (*os.File, error) {
 	return file, Unwritable(err)
 }
 
+// Write replaces a small private file inside Dir, whole or not at all.
+func Write(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return Unwritable(err)
+	}
+	return Unwritable(atomicfile.Write(path, []byte(text), 0o600))
+}
+
 // Unwritable adds the fix to an error from writing inside Dir.
 func Unwritable(err error) error {
 	if err == nil {
@@ -88,8 +98,11 @@ func NewID() string {
 
 // Hash returns a file name that stands for parts.
 func Hash(parts ...string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
+	sum := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(sum, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // Slug makes a name safe, and short enough, to be part of a file's name.
