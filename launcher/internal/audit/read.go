@@ -25,10 +25,10 @@ func Files(prefix string) (files []File) {
 	root := state.Path(state.Audit)
 	shards := []string{fmt.Sprintf("%.2s", state.Slug(prefix))}
 	if len(prefix) < 2 {
-		shards = names(root)
+		shards = state.List(root)
 	}
 	for _, shard := range shards {
-		for _, name := range names(filepath.Join(root, shard)) {
+		for _, name := range state.List(filepath.Join(root, shard)) {
 			base, isLog := strings.CutSuffix(name, ".jsonl")
 			if id, slug, _ := strings.Cut(base, "-"); isLog && strings.HasPrefix(id, prefix) {
 				files = append(files, File{filepath.Join(root, shard, name), id, slug})
@@ -36,14 +36,6 @@ func Files(prefix string) (files []File) {
 		}
 	}
 	return files
-}
-
-func names(dir string) (list []string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		list = append(list, entry.Name())
-	}
-	return list
 }
 
 // Newest returns the n files that were written last, newest first.
@@ -121,6 +113,20 @@ func (f File) Read(offset int64, each func(Record)) (int64, error) {
 	}
 }
 
+// First returns the start record.
+func (f File) First() (Record, error) {
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return Record{}, err
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(file).ReadString('\n')
+	if r := (Record{gjson.Parse(line)}); gjson.Valid(line) && r.Event() == Start {
+		return r, nil
+	}
+	return Record{}, fmt.Errorf("%s has no start record, so the sandbox never ran; see mcp-box logs %s", f.Path, f.ID)
+}
+
 const followInterval = 200 * time.Millisecond
 
 // Follow reads files and then what is added to them. With all set it takes up
@@ -135,7 +141,7 @@ func Follow(ctx context.Context, files []File, all bool, each func(Record)) erro
 		if all {
 			// Any that has a claim, or was written since we began, is news.
 			for _, f := range Files("") {
-				if !known[f.ID] && (!first || state.Claimed(f.ID) || f.writtenAfter(since)) {
+				if !known[f.ID] && (!first || state.Claimed(f.ID) || f.WrittenAfter(since)) {
 					files = append(files, f)
 				}
 				known[f.ID] = true
@@ -164,7 +170,8 @@ func Follow(ctx context.Context, files []File, all bool, each func(Record)) erro
 	}
 }
 
-func (f File) writtenAfter(t time.Time) bool {
+// WrittenAfter reports whether the log has a record from after t.
+func (f File) WrittenAfter(t time.Time) bool {
 	info, err := os.Stat(f.Path)
 	return err == nil && info.ModTime().After(t)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,17 +52,19 @@ func readFile(path string) string {
 
 func mounts() (table []wire.Mount) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	for line := range strings.Lines(readFile("/proc/self/mounts")) {
-		fields := strings.Split(line, " ")
-		if len(fields) < 4 {
+	for line := range strings.Lines(readFile("/proc/self/mountinfo")) {
+		// ID PARENT DEVICE ROOT PATH OPTIONS [TAG...] - TYPE SOURCE OPTIONS
+		before, after, _ := strings.Cut(line, " - ")
+		fields := strings.Split(before, " ")
+		if len(fields) < 6 {
 			continue
 		}
-		options := strings.Split(fields[3], ",")
+		fsType, _, _ := strings.Cut(after, " ")
 		m := wire.Mount{
-			Path:     unescape.Replace(fields[1]),
-			Type:     fields[2],
-			ReadOnly: slices.Contains(options, "ro"),
-			NoExec:   slices.Contains(options, "noexec"),
+			Path:     unescape.Replace(fields[4]),
+			Type:     fsType,
+			ReadOnly: slices.Contains(strings.Split(fields[5], ","), "ro"),
+			Whole:    fields[3] == "/",
 		}
 		var stat unix.Stat_t
 		if unix.Stat(m.Path, &stat) == nil {
@@ -90,8 +93,7 @@ func probe(p wire.Probe) *wire.Findings {
 			f.Interfaces = append(f.Interfaces, i.Name)
 		}
 	}
-	processes, _ := filepath.Glob("/proc/[0-9]*")
-	f.Processes = len(processes)
+	f.MachineCPUs = runtime.NumCPU()
 	readLimits(f)
 	return f
 }

@@ -47,9 +47,8 @@ func findArchive(ctx context.Context, e *engine.Engine, file string) (engine.Ima
 
 // LoadedArchives returns the IDs of the images that came from archives.
 func LoadedArchives() (ids []string) {
-	entries, _ := os.ReadDir(state.Path(state.Archives))
-	for _, entry := range entries {
-		if id, err := os.ReadFile(state.Path(state.Archives, entry.Name())); err == nil {
+	for _, name := range state.List(state.Path(state.Archives)) {
+		if id, err := os.ReadFile(state.Path(state.Archives, name)); err == nil {
 			ids = append(ids, string(id))
 		}
 	}

@@ -75,7 +75,7 @@ func Ensure(ctx context.Context, r Request, afresh bool) (*Installed, error) {
 		_ = installed.Close()
 	}
 
-	for _, name := range entries() { // what a killed launcher left
+	for _, name := range state.List(state.Path(state.Packages)) { // what a killed launcher left
 		if strings.HasPrefix(name, partialPrefix+r.key()) {
 			_ = state.RemoveAll(state.Path(state.Packages, name))
 		}
@@ -104,18 +104,10 @@ func Ensure(ctx context.Context, r Request, afresh bool) (*Installed, error) {
 	return installed, nil
 }
 
-func entries() (names []string) {
-	list, _ := os.ReadDir(state.Path(state.Packages))
-	for _, entry := range list {
-		names = append(names, entry.Name())
-	}
-	return names
-}
-
 // Prune calls remove for each tree and broken-off install that no launcher is
 // using and that keep does not name, while no launcher can take it up.
 func Prune(keep map[string]bool, remove func(path string)) {
-	for _, name := range entries() {
+	for _, name := range state.List(state.Path(state.Packages)) {
 		if strings.HasPrefix(name, namePrefix) || keep[name] {
 			continue
 		}

@@ -53,15 +53,6 @@ func Load(path string) (*File, error) {
 	return nil, nil
 }
 
-// Require is Load for commands that are of no use without a spec.
-func Require(path string) (*File, error) {
-	f, err := Load(path)
-	if f == nil && err == nil {
-		err = fmt.Errorf("there is no spec; name one with -f, or create %s", DefaultPath())
-	}
-	return f, err
-}
-
 func read(path string) (f *File, err error) {
 	f = &File{Path: path}
 	if f.data, err = host.ReadFile(path, maxSpec); err != nil {

@@ -27,9 +27,11 @@ const Format = 1
 type Server struct {
 	Name   string
 	Source image.Source
-	Args   []string
-	Exec   bool
-	Grants policy.Grants
+	// Written is Source as the file has it, which is the same on every machine.
+	Written string
+	Args    []string
+	Exec    bool
+	Grants  policy.Grants
 
 	line     int
 	relative []string // the paths that were written relative to the spec
@@ -88,16 +90,16 @@ func Keys() []string {
 }
 
 func (d *document) server(e entry) Server {
-	s := Server{Name: e.key, line: e.line}
+	s := Server{Name: e.key, Written: e.key, line: e.line}
 	if !ValidName(s.Name) {
 		d.failAt(e.line, "%q is not a server's name; use up to 64 letters, digits, _, . and -, starting with a letter or a digit", s.Name)
 	}
-	before, source := len(d.errs), s.Name
+	before := len(d.errs)
 	lines := map[string]int{} // by flag
 	for _, field := range d.mapping(e.value, "the server "+s.Name) {
 		switch field.key {
 		case "server":
-			source, _ = d.scalar(field.value, field.key, false)
+			s.Written, _ = d.scalar(field.value, field.key, false)
 			lines["server"] = field.line
 		case "args":
 			s.Args = d.list(field.value, field.key, true)
@@ -112,7 +114,7 @@ func (d *document) server(e entry) Server {
 	}
 
 	var err error
-	if s.Source, err = image.Parse(source); err != nil {
+	if s.Source, err = image.Parse(s.Written); err != nil {
 		d.failAt(cmp.Or(lines["server"], e.line), "server: %v", err)
 	}
 	if s.Exec && len(s.Args) == 0 {

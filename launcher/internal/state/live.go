@@ -60,12 +60,14 @@ func Claimed(id string) bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
+// Claims lists the IDs that are claimed.
+func Claims() []string { return List(Path(Live)) }
+
 // Abandoned takes over the claims of launchers that have died.
 func Abandoned() (claims []*Claim) {
-	entries, _ := os.ReadDir(Path(Live))
-	for _, entry := range entries {
-		if file, err := os.OpenFile(Path(Live, entry.Name()), os.O_RDWR, 0); err == nil {
-			if c, err := claim(entry.Name(), file); err == nil {
+	for _, id := range Claims() {
+		if file, err := os.OpenFile(Path(Live, id), os.O_RDWR, 0); err == nil {
+			if c, err := claim(id, file); err == nil {
 				claims = append(claims, c)
 			}
 		}

@@ -62,6 +62,15 @@ const SystemConfigDir = "/etc/mcp-box"
 // Path returns a path inside Dir.
 func Path(elem ...string) string { return filepath.Join(Dir(), filepath.Join(elem...)) }
 
+// List returns the names in a folder, which may not exist.
+func List(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
 // Open opens a private file inside Dir, and makes its folders if need be.
 func Open(path string, flag int) (*os.File, error) {
 	file, err := os.OpenFile(path, flag|os.O_CREATE, 0o600)

@@ -33,9 +33,10 @@ type Hello struct {
 
 // Mount is one entry of the sandbox's mount table.
 type Mount struct {
-	Path, Type       string
-	ReadOnly, NoExec bool
-	Device, Inode    uint64
+	Path, Type    string
+	ReadOnly      bool
+	Whole         bool // the top of a file system, not a bind of a folder in one
+	Device, Inode uint64
 }
 
 // Start is the launcher's answer to Hello.
@@ -91,7 +92,7 @@ type Findings struct {
 	TmpExec      string          // likewise, from running a program in /tmp
 	Writable     map[string]bool // for each of Probe.Paths
 	Interfaces   []string        // those that are up
-	Processes    int
+	MachineCPUs  int
 	Memory, Swap int64 // limits in bytes; -1 for none
 	Pids         int64
 	CPUs         float64

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+type checkCmd struct {
+	specFlag
+	jsonFlag
+}
+
+func (c *checkCmd) Run(in *invocation) error {
+	catalog, err := c.require(in)
+	if errors.As(err, new(ui.UsageError)) {
+		return err
+	} else if err == nil {
+		err = catalog.Check()
+	}
+	if err == nil {
+		names := append([]string{}, catalog.Spec.Names()...)
+		return c.report(map[string]any{"valid": true, "servers": names, "errors": []string{}},
+			[][]string{{fmt.Sprintf("%s is valid: %s", catalog.Spec.Path, strings.Join(names, ", "))}})
+	}
+	ui.Error(err)
+	if err := c.report(map[string]any{"valid": false, "servers": []string{}, "errors": strings.Split(err.Error(), "\n")}); err != nil {
+		return err
+	}
+	return findings(false)
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/lowcache/mcp-box/launcher/internal/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+type configCmd struct {
+	Server string `arg:"" optional:"" help:"The server, as for run; without one, every server of the spec."`
+	grantFlags
+	Name   string `placeholder:"NAME" help:"What the client calls the server."`
+	Client string `placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode or openclaw."`
+	Write  bool   `xor:"change" help:"Fetch the server, then merge the entry into the client's file."`
+	Remove bool   `xor:"change" help:"Take the entry out of the client's file."`
+	Scope  string `enum:"user,project" default:"user" help:"The client's file for the user, or for the project in this folder."`
+	Path   string `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
+}
+
+func (c *configCmd) Run(in *invocation) (err error) {
+	client := clients.Standard
+	switch {
+	case c.Client != "":
+		if client, err = clients.Lookup(c.Client); err != nil {
+			return ui.Usagef("%w", err)
+		}
+	case (c.Write || c.Remove) && c.Path == "":
+		return ui.Usagef("there is no file to change; add --client NAME")
+	}
+	if c.Name != "" && c.Server == "" && !c.Remove {
+		return ui.Usagef("--name is for one server; name that too")
+	}
+	catalog, err := c.open(in, c.Server)
+	if err != nil {
+		return err
+	}
+	if c.Remove {
+		return c.remove(client, catalog)
+	}
+
+	targets, err := catalog.TargetsOf(c.request(in, c.Server))
+	if err != nil {
+		return err
+	}
+	entries := make([]clients.Entry, len(targets))
+	for i, t := range targets {
+		if entries[i], err = t.ClientEntry(); err != nil {
+			return err
+		}
+		entries[i].Name = cmp.Or(c.Name, entries[i].Name)
+	}
+	text, err := client.Render(entries)
+	if err != nil {
+		return err
+	} else if c.Write {
+		return c.write(in, client, targets, entries)
+	} else if err := catalog.Spec.Approved(); err != nil {
+		ui.Warnf("%v", err)
+	}
+	_, err = os.Stdout.Write(text)
+	return err
+}
+
+func (c *configCmd) write(in *invocation, client clients.Client, targets []*launch.Target, entries []clients.Entry) error {
+	return c.change(client, "wrote", func(path string) (string, error) {
+		for _, t := range targets { // so that the client's first start does not time out
+			if _, err := t.Fetch(in.ctx, false); err != nil {
+				return "", err
+			}
+		}
+		return client.Write(path, entries)
+	})
+}
+
+// remove checks no grant: a server can be taken out even if it could not run any more.
+func (c *configCmd) remove(client clients.Client, catalog launch.Catalog) error {
+	names := catalog.Spec.Names()
+	if c.Server != "" || c.Name != "" {
+		names = []string{cmp.Or(c.Name, launch.EntryName(c.Server))}
+	} else if len(names) == 0 {
+		return ui.Usagef("name the server to remove, or a spec with -f")
+	}
+	return c.change(client, "removed the entry from", func(path string) (string, error) { return client.Remove(path, names) })
+}
+
+func (c *configCmd) change(client clients.Client, verb string, edit func(path string) (backup string, err error)) (err error) {
+	path := host.Absolute(c.Path)
+	if c.Path == "" {
+		if path, err = client.Path(c.Scope); err != nil {
+			return ui.Usagef("%w", err)
+		}
+	}
+	backup, err := edit(path)
+	if err != nil {
+		return err
+	}
+	ui.Infof("%s %s; restart %s to use it", verb, path, client.Title)
+	if backup != "" {
+		ui.Infof("the earlier file is %s", backup)
+	}
+	return nil
+}

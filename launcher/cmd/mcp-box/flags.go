@@ -1,0 +1,77 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+type specFlag struct {
+	File *string `short:"f" placeholder:"SPEC" help:"The spec to read, instead of the default one."`
+}
+
+// open reads the spec. A server that is no name cannot be in one, so a broken default spec does not stop it.
+func (f specFlag) open(in *invocation, server string) (launch.Catalog, error) {
+	switch {
+	case f.File != nil && *f.File == "":
+		return launch.Catalog{}, ui.Usagef("-f is empty; give the spec's path")
+	case f.File != nil:
+		return launch.Open(*f.File, in.host)
+	case strings.Contains(server, ":"):
+		return launch.Catalog{Host: in.host}, nil
+	}
+	return launch.Open("", in.host)
+}
+
+// require is open for commands that are of no use without a spec.
+func (f specFlag) require(in *invocation) (launch.Catalog, error) {
+	c, err := f.open(in, "")
+	if err == nil && c.Spec == nil {
+		err = ui.Usagef("there is no spec; name one with -f, or create %s", spec.DefaultPath())
+	}
+	return c, err
+}
+
+type grantFlags struct {
+	specFlag
+	Exec   bool          `help:"Run the words after -- as a command, not as the server's arguments."`
+	Grants policy.Grants `embed:"" group:"Grants:"`
+}
+
+func (g grantFlags) request(in *invocation, server string) launch.Request {
+	return launch.Request{Server: server, Grants: g.Grants, Words: in.words, Exec: g.Exec}
+}
+
+func (g grantFlags) target(in *invocation, server string) (*launch.Target, error) {
+	c, err := g.open(in, server)
+	if err != nil {
+		return nil, err
+	}
+	return c.Target(g.request(in, server))
+}
+
+type jsonFlag struct {
+	JSON bool `help:"Print JSON."`
+}
+
+// report prints value as JSON, or else the tables with a blank line between them.
+func (f jsonFlag) report(value any, tables ...[][]string) error {
+	if f.JSON {
+		return ui.JSON(os.Stdout, value)
+	}
+	for i, table := range tables {
+		if i > 0 {
+			_, _ = os.Stdout.WriteString("\n")
+		}
+		ui.Table(os.Stdout, table)
+	}
+	return nil
+}
+
+func policyTable(p policy.Policy) [][]string {
+	return append([][]string{{"POLICY", "VALUE", "FROM"}}, p.Rows()...)
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"github.com/kballard/go-shellquote"
+
+	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+type inspectCmd struct {
+	ID string `arg:"" help:"A sandbox's ID, a unique prefix of one, or a server's name with one match."`
+	jsonFlag
+}
+
+func (c *inspectCmd) Run(in *invocation) error {
+	e, all, err := running(in)
+	if err != nil {
+		ui.Warnf("%v", err) // the log alone can still tell
+	}
+	r, err := sandbox.Inspect(in.ctx, e, all, c.ID)
+	if err != nil {
+		return err
+	}
+	tables := [][][]string{{{"id", r.ID}, {"server", r.Server}, {"image", r.Image}, {"command", shellquote.Join(r.Command...)}}}
+	if r.Policy != nil {
+		tables = append(tables, policyTable(*r.Policy))
+	}
+	applied := [][]string{{"ENGINE", "APPLIED"}, {"state", "ended"}}
+	if r.Applied != nil {
+		applied = append(applied[:1], r.Applied.Rows()...)
+	}
+	return c.report(r, append(tables, applied)...)
+}

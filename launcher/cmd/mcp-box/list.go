@@ -1,0 +1,29 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/policy"
+)
+
+type listCmd struct {
+	specFlag
+	jsonFlag
+}
+
+func (c *listCmd) Run(in *invocation) error {
+	catalog, err := c.open(in, "")
+	if err != nil {
+		return err
+	}
+	servers := catalog.List(in.ctx)
+	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "PURPOSE", "UTILITIES"}}
+	for _, s := range servers {
+		table = append(table, []string{s.Name, s.Network, s.Image, s.Purpose, strings.Join(s.Utilities, " ")})
+	}
+	profiles := [][]string{{"PROFILE", "NETWORK", "EFFECT"}}
+	for _, p := range policy.Profiles() {
+		profiles = append(profiles, []string{p.Name, p.Network, p.Summary})
+	}
+	return c.report(map[string]any{"servers": servers, "profiles": policy.Profiles()}, table, profiles)
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+type lockCmd struct {
+	specFlag
+	Yes    bool `short:"y" xor:"answer" help:"Accept the changes without asking."`
+	Check  bool `xor:"answer" help:"Change nothing; exit with 1 if anything differs from the lock."`
+	Update bool `help:"Pull tags and resolve package versions again first."`
+}
+
+func (c *lockCmd) Run(in *invocation) error {
+	catalog, err := c.require(in)
+	if err != nil {
+		return err
+	}
+	path := catalog.Spec.LockPath()
+	if c.Check && catalog.Lock == nil {
+		ui.Error(fmt.Errorf("there is no %s; make it with mcp-box lock", path))
+		return findings(false)
+	}
+	next, err := catalog.Survey(in.ctx, c.Update)
+	if err != nil {
+		return err
+	}
+	if catalog.Lock != nil {
+		diff := lock.Diff(catalog.Lock, next)
+		if diff == "" {
+			ui.Infof("%s is up to date", path)
+			return nil
+		}
+		fmt.Print(diff)
+		if c.Check || !c.Yes && !confirm(in.ctx, "Accept these changes?") {
+			ui.Error(errors.New("the servers differ from the lock, which is unchanged; accept the changes with mcp-box lock --yes"))
+			return findings(false)
+		}
+	}
+	if err := catalog.Spec.WriteLock(next.Bytes()); err != nil {
+		return err
+	}
+	ui.Infof("wrote %s", path)
+	return nil
+}
+
+// confirm asks only a person: with no terminal the answer is no.
+func confirm(ctx context.Context, question string) bool {
+	if !stdio.IsTerminal(os.Stdin) {
+		return false
+	}
+	fmt.Fprint(os.Stderr, question, " [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case a := <-answer:
+		return a == "y" || a == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,120 @@
+// Command mcp-box runs MCP servers in locked-down containers.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	mcpbox "github.com/lowcache/mcp-box"
+	"github.com/lowcache/mcp-box/launcher/internal/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Exit statuses of our own. Under run, any other is the server's.
+const (
+	statusFindings = 1 // check, verify, doctor or lock --check found something
+	statusUsage    = 2
+	statusFailure  = 125
+)
+
+// CLI is the command line.
+type CLI struct {
+	Run        runCmd        `cmd:"" help:"Run a server, or a command, in a sandbox."`
+	List       listCmd       `cmd:"" help:"List the servers and the profiles."`
+	Build      buildCmd      `cmd:"" help:"Build, pull or install a server afresh."`
+	Config     configCmd     `cmd:"" help:"Print or write the entry that makes a client start a server."`
+	Verify     verifyCmd     `cmd:"" help:"Start a server's sandbox and test its walls from inside."`
+	Ps         psCmd         `cmd:"" help:"List the running sandboxes."`
+	Stop       stopCmd       `cmd:"" help:"End running sandboxes."`
+	Inspect    inspectCmd    `cmd:"" help:"Show a sandbox's policy, and what the engine applied."`
+	Logs       logsCmd       `cmd:"" help:"Show the audit log of one sandbox, or of the recent ones."`
+	Check      checkCmd      `cmd:"" help:"Validate a spec, with no engine."`
+	Allow      allowCmd      `cmd:"" help:"Print a spec's grants, and approve it as it is now."`
+	Lock       lockCmd       `cmd:"" help:"Pin the images, packages and tools of a spec's servers."`
+	Doctor     doctorCmd     `cmd:"" help:"Check the engine, Nix, the images and the state folder."`
+	Prune      pruneCmd      `cmd:"" help:"Remove unused images, volumes and packages."`
+	Completion completionCmd `cmd:"" help:"Print the completion script for bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" help:"Print the version."`
+	Help       helpCmd       `cmd:"" help:"Show help for a command."`
+
+	Host        string           `short:"H" placeholder:"ADDRESS" help:"The engine, such as unix:///run/docker.sock; as DOCKER_HOST."`
+	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+}
+
+// invocation is what every command gets.
+type invocation struct {
+	ctx   context.Context
+	host  string
+	words []string // those after --
+}
+
+// exitStatus ends the program with no further message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// findings is the result of a command that has reported on something.
+func findings(passed bool) error {
+	if passed {
+		return nil
+	}
+	return exitStatus(statusFindings)
+}
+
+func main() { os.Exit(status(execute(os.Args[1:]))) }
+
+func newParser(cli *CLI) *kong.Kong {
+	return kong.Must(cli, kong.Name("mcp-box"), kong.Vars{"version": "mcp-box " + mcpbox.Version()},
+		kong.Description("Run MCP servers in locked-down containers: nothing is allowed until you grant it."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+}
+
+func execute(args []string) error {
+	var cli CLI
+	parser := newParser(&cli)
+	in := &invocation{ctx: stdio.SignalContext()}
+	// The words are cut off first, so that none of them is ever taken for ours.
+	if i := slices.Index(args, "--"); i >= 0 {
+		args, in.words = args[:i], args[i+1:]
+	}
+	if len(args) == 0 {
+		args = []string{"help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		if strings.HasPrefix(err.Error(), "unexpected argument") && slices.Contains(args, "run") {
+			return ui.Usagef("%w; put the server's arguments, or a command, after --", err)
+		}
+		return ui.Usagef("%w; see mcp-box help", err)
+	}
+	if name := command.Selected().Name; len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
+		return ui.Usagef("%s takes nothing after --; see mcp-box help %[1]s", name)
+	}
+	in.host = cli.Host
+	if err = command.Run(in, parser); err != nil && in.ctx.Err() != nil && !errors.As(err, new(exitStatus)) {
+		return context.Cause(in.ctx)
+	}
+	return err
+}
+
+// status reports err, and returns the exit status for it.
+func status(err error) int {
+	if err == nil {
+		return 0
+	} else if s, ok := errors.AsType[exitStatus](err); ok {
+		return int(s)
+	} else if signal, ok := errors.AsType[stdio.Interrupted](err); ok {
+		return signal.Status()
+	}
+	ui.Error(err)
+	if errors.As(err, new(ui.UsageError)) {
+		return statusUsage
+	}
+	return statusFailure
+}

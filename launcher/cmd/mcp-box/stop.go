@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+)
+
+const stopGrace = 2 * time.Second
+
+type stopCmd struct {
+	IDs []string `arg:"" name:"id" help:"A sandbox's ID, a unique prefix of one, or a server's name with one match."`
+}
+
+func (c *stopCmd) Run(in *invocation) error {
+	e, all, err := running(in)
+	if err != nil {
+		return err
+	}
+	ids := make([]string, len(c.IDs))
+	for i, word := range c.IDs {
+		if ids[i], err = sandbox.Match(all, word); err != nil {
+			return err
+		}
+	}
+	for _, id := range ids {
+		if err := e.Stop(in.ctx, id, stopGrace); err != nil {
+			return fmt.Errorf("cannot stop %s: %w; run mcp-box doctor", id, err)
+		}
+		fmt.Println(id)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package launch
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// EntryName is what a client calls the server that a SERVER word names.
+func EntryName(server string) string {
+	source, _ := image.Parse(server) // a name from a spec comes back as it is
+	return state.Slug(source.ShortName())
+}
+
+// ClientEntry returns what a client needs to start t as this command line would.
+// Clients strip the environment and start anywhere, so it relies on neither.
+func (t *Target) ClientEntry() (clients.Entry, error) {
+	command, err := launcherPath()
+	args := []string{"run", t.Server}
+	if t.Entry.Name != "" {
+		args = append(args, "--file", t.Spec.Path)
+	}
+	if engineHost := cmp.Or(t.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
+		args = append(args, "--host", engineHost)
+	}
+	args = append(args, t.Grants.Flags()...)
+	if t.Exec {
+		args = append(args, "--exec")
+	}
+	words := t.Words
+	if len(words) == 0 && t.Entry.Name == "" && t.Source.Kind == image.Bundled && len(t.Grants.Env) == 0 {
+		words = image.Describe(t.Source.Ref).ConfigArgs // a variable may say the same, and must not be overruled
+	}
+	if len(words) > 0 {
+		args = slices.Concat(args, []string{"--"}, words)
+	}
+	for _, v := range t.policy.Variables {
+		if v.Kind == policy.FromEnv {
+			ui.Warnf("%s comes from $%s, which most clients do not pass on; prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)
+		}
+	}
+	return clients.Entry{Name: EntryName(t.Server), Command: command, Args: args, Env: t.settings()}, err
+}
+
+// settings are the variables that changed where this launcher looks for things.
+func (t *Target) settings() map[string]string {
+	names := []string{
+		"XDG_STATE_HOME", "XDG_CONFIG_HOME", "MCP_BOX_REGISTRY", "MCP_BOX_FLAKE", "MCP_BOX_NIXPKGS",
+		"DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH",
+	}
+	if os.Getenv("MCP_BOX_NIXPKGS") != "" {
+		names = append(names, "NIX_CONFIG")
+	}
+	if t.policy.Reach() != policy.None || t.Source.Kind == image.Bundled && image.Describe(t.Source.Ref).Network != policy.None {
+		names = append(names, "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
+	}
+	env := map[string]string{}
+	for _, name := range names {
+		value := os.Getenv(name)
+		if strings.EqualFold(name, "HTTPS_PROXY") && strings.Contains(value, "@") || name == "NIX_CONFIG" && strings.Contains(value, "access-tokens") {
+			ui.Warnf("$%s holds a credential, so it is left out; add it to the entry's env if the client does not pass it on", name)
+		} else if value != "" {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// launcherPath prefers the name that we were started by, since a link in a
+// profile outlasts an upgrade and the file it points to does not.
+func launcherPath() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	if found, err := exec.LookPath(os.Args[0]); err == nil {
+		found, _ = filepath.Abs(found)
+		a, errA := os.Stat(found)
+		b, errB := os.Stat(self)
+		if errA == nil && errB == nil && os.SameFile(a, b) {
+			self = found
+		}
+	}
+	if policy.Within(self, "/nix/store") {
+		ui.Warnf("the entry names a path that Nix may collect; install mcp-box with nix profile or a module, and run this again")
+	}
+	return self, nil
+}

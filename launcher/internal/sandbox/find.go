@@ -1,0 +1,71 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/policy"
+)
+
+// ErrNoMatch means that no running sandbox goes by a word.
+var ErrNoMatch = errors.New("no running sandbox matches")
+
+// Match returns the one running sandbox that word names: by its server, or else by the start of its ID.
+func Match(all []engine.Container, word string) (string, error) {
+	var byName, byID []string
+	for _, c := range all {
+		if c.Server == word {
+			byName = append(byName, c.ID)
+		} else if word != "" && strings.HasPrefix(c.ID, strings.TrimPrefix(word, engine.Name(""))) {
+			byID = append(byID, c.ID)
+		}
+	}
+	if byName == nil {
+		byName = byID
+	}
+	switch len(byName) {
+	case 0:
+		return "", fmt.Errorf("%w %q; mcp-box ps lists them", ErrNoMatch, word)
+	case 1:
+		return byName[0], nil
+	}
+	return "", fmt.Errorf("%q matches %d sandboxes; give one of %s", word, len(byName), strings.Join(byName, ", "))
+}
+
+// Report is all that is known of one sandbox.
+type Report struct {
+	ID      string          `json:"id"`
+	Server  string          `json:"server"`
+	Image   string          `json:"image"`
+	Command []string        `json:"command"`
+	Policy  *policy.Policy  `json:"policy"`  // nil if its log is another user's
+	Applied *engine.Applied `json:"applied"` // nil once it has ended
+}
+
+// Inspect reports on a sandbox, running or ended. e is nil if no engine answers.
+func Inspect(ctx context.Context, e *engine.Engine, running []engine.Container, word string) (r Report, err error) {
+	if r.ID, err = Match(running, word); err == nil {
+		word = r.ID
+		if r.Applied, err = e.Applied(ctx, r.ID); err != nil && !errors.Is(err, engine.ErrNoContainer) {
+			return r, err
+		}
+	} else if !errors.Is(err, ErrNoMatch) {
+		return r, err
+	}
+	log, err := audit.Find(word)
+	if err != nil && r.Applied != nil {
+		return r, nil //nolint:nilerr // the engine's account is all there is
+	} else if err != nil {
+		return r, err
+	}
+	start, err := log.First()
+	if err == nil {
+		err = json.Unmarshal([]byte(start.Raw), &r)
+	}
+	return r, err
+}

@@ -1,0 +1,111 @@
+package stdio
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/relay"
+	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// refusePatience is how long a client gets to send the request that will hear of a failed start.
+const refusePatience = 500 * time.Millisecond
+
+// Refuse tells a waiting client why there will be no server, since many never show stderr.
+func Refuse(cause error) {
+	if !IsTerminal(os.Stdin) {
+		catchBrokenPipe()
+		relay.Refuse(os.Stdin, os.Stdout, cause.Error(), refusePatience)
+	}
+}
+
+// Serve relays between the client and the server until either is done, ends the
+// sandbox, and returns the exit status.
+func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
+	catchBrokenPipe()
+	stderr := newQueue(os.Stderr)
+	ui.SetOutput(stderr)
+	log := NewServerLog(stderr)
+	log.Follow(s)
+	r := relay.New(relay.Config{
+		Audit: s.Audit, Mask: s.Mask, Rules: s.Plan.Policy.Tools, Pinned: pinned, Mounts: s.Plan.Policy.Mounts, Stray: log.Stray(),
+	}, os.Stdout, s.Stdio)
+
+	clientGone := make(chan struct{})
+	output := background(func() {
+		if err := r.FromServer(s.Stdio); errors.Is(err, unix.EPIPE) {
+			close(clientGone)
+		}
+	})
+	input := background(func() { _ = r.FromClient(os.Stdin) })
+	var waited time.Duration
+	drained := background(func() {
+		select {
+		case <-input:
+		case <-hangup():
+		}
+		began := time.Now()
+		r.Drain(drainPatience)
+		waited = time.Since(began)
+	})
+
+	why := ""
+	select {
+	case <-s.Ended():
+		select { // its last answers may still be on their way to a slow client
+		case <-output:
+		case <-drained:
+		case <-ctx.Done():
+		}
+	case <-drained:
+		if why = "the client closed its end"; waited < signalGrace {
+			wind(s, inputGrace, signalGrace)
+		} else {
+			wind(s, hurriedGrace, hurriedGrace)
+		}
+	case <-clientGone:
+		why = "the client stopped listening"
+		wind(s, hurriedGrace, hurriedGrace)
+	case <-ctx.Done():
+		why = forward(ctx, s)
+	}
+	o := s.Kill(why)
+	within(hurriedGrace, output)
+
+	cause := o.Cause
+	// A server that exits by itself has died; so has one that fails before its first answer.
+	if o.Failed || o.Status != 0 && (why == "" || !r.Answered() && o.Status < 128) {
+		cause = log.Diagnose(s, o)
+		ui.Error(errors.New(cause))
+	}
+	tell := r.Fail(cause)
+	s.Finish(o)
+	within(signalGrace, background(tell))
+	if why == "" && !r.Answered() {
+		within(refusePatience, drained) // the request that is to hear of this may not have been sent yet
+	}
+	stderr.flush(hurriedGrace)
+	return o.Status
+}
+
+// hangup is closed when the client closes our input. A read would not show
+// that while lines wait behind a server that has stopped reading.
+func hangup() <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		for fds := []unix.PollFd{{Fd: 0, Events: pollHangup}}; ; {
+			if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {
+				if fds[0].Revents&(unix.POLLHUP|pollHangup) != 0 {
+					close(done)
+				}
+				return
+			}
+		}
+	}()
+	return done
+}
