@@ -8,6 +8,9 @@ source "$(dirname "$0")/lib.sh"
 cd "$root"
 mkdir -p .dev
 
+# One run at a time. --close keeps the lock from the engine, which outlives the run.
+[[ -v MCP_BOX_DEV_LOCKED ]] || MCP_BOX_DEV_LOCKED=1 exec flock --close .dev/lock scripts/up.sh
+
 declare -A exports
 # put NAME VALUE exports a variable, here and in .dev/env.
 put() {
