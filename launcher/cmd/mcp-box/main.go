@@ -29,6 +29,7 @@ type CLI struct {
 	List       listCmd       `cmd:"" help:"List the servers and the profiles."`
 	Build      buildCmd      `cmd:"" help:"Build, pull or install a server afresh."`
 	Config     configCmd     `cmd:"" help:"Print or write the entry that makes a client start a server."`
+	Import     importCmd     `cmd:"" help:"Move the servers that a client already runs into sandboxes."`
 	Verify     verifyCmd     `cmd:"" help:"Start a server's sandbox and test its walls from inside."`
 	Ps         psCmd         `cmd:"" help:"List the running sandboxes."`
 	Stop       stopCmd       `cmd:"" help:"End running sandboxes."`

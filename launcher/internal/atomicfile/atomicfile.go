@@ -3,11 +3,13 @@
 package atomicfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // maxLinks is the longest chain of symbolic links that is followed, as in Linux.
@@ -97,6 +99,13 @@ func Target(path string) (string, error) {
 		}
 	}
 	return "", errors.New("too many levels of symbolic links")
+}
+
+// InNixStore reports whether path leads into the Nix store, where a file is the
+// output of a configuration and must not be written even by root.
+func InNixStore(path string) bool {
+	target, err := Target(path)
+	return err == nil && strings.HasPrefix(target, filepath.Clean(cmp.Or(os.Getenv("NIX_STORE_DIR"), "/nix/store"))+"/")
 }
 
 func folderMode(perm fs.FileMode) fs.FileMode {

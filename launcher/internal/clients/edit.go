@@ -86,7 +86,7 @@ func (d *document) put(e Entry) (want any, err error) {
 	oldEnv, _ := old[c.env()].(map[string]any)
 	env := maps.Clone(oldEnv)
 	maps.DeleteFunc(env, func(key string, _ any) bool {
-		return !slices.Contains(e.KeepEnv, key) && (!ours || namesEngine(key))
+		return !slices.Contains(e.KeepEnv, key) && (!ours || steersLauncher(key))
 	})
 
 	entry := maps.Clone(old)
@@ -121,10 +121,10 @@ func (d *document) put(e Entry) (want any, err error) {
 	return entry, err
 }
 
-// namesEngine reports whether a variable says which engine to use. One left
-// from an earlier entry would override the engine chosen since.
-func namesEngine(key string) bool {
-	return strings.HasPrefix(key, "DOCKER_") || key == "CONTAINER_HOST"
+// steersLauncher reports whether a variable chooses the launcher's engine, images
+// or folders. One left from an earlier entry would override the choice made since.
+func steersLauncher(key string) bool {
+	return strings.HasPrefix(key, "DOCKER_") || strings.HasPrefix(key, "MCP_BOX_") || key == "XDG_CONFIG_HOME" || key == "XDG_STATE_HOME"
 }
 
 func hasDuplicate(value any) bool {

@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -167,8 +166,7 @@ func (c Client) original(path, text string, names []string) string {
 
 // prepare reads the file at path and returns its edited text.
 func prepare(path string, edit func(string) (string, error)) (old file, text string, err error) {
-	if target, err := atomicfile.Target(path); err == nil &&
-		strings.HasPrefix(target, filepath.Clean(cmp.Or(os.Getenv("NIX_STORE_DIR"), "/nix/store"))+"/") {
+	if atomicfile.InNixStore(path) {
 		return old, "", fmt.Errorf("left %s alone: it leads into the Nix store; change it in your Nix configuration (without --write, the entry is printed)", path)
 	}
 	if old, err = readFile(path); err == nil {

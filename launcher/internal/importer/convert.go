@@ -18,15 +18,17 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/policy"
 )
 
 // Source is where entries come from.
 type Source struct {
 	Client  clients.Client
-	Path    string   // the client's file
-	Project string   // the folder that the client starts these servers in, if known
-	Sockets []string // the engines', which no mount may hold
+	Path    string // the client's file
+	Project string // the folder that the client starts these servers in, if known
+	Host    string // the engine, if --host names one
 }
 
 // Server is one converted entry.
@@ -44,6 +46,7 @@ type Server struct {
 	Notes []string
 
 	secrets map[string]string // the values that move to files
+	present bool              // the spec already has it, just so
 }
 
 // A conversion is a Server in the making.
@@ -67,7 +70,7 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 	case e.Command == "":
 		return Server{}, errors.New("it has no command")
 	}
-	c := &conversion{Source: from, entry: e, dir: from.Project, places: host.Places(from.Sockets)}
+	c := &conversion{Source: from, entry: e, dir: from.Project, places: host.Places(nil)}
 	c.Entry, c.secrets = e.Name, map[string]string{}
 	if err := c.convert(); err != nil {
 		return Server{}, err
@@ -79,10 +82,11 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 			c.Grants.Mounts = append(c.Grants.Mounts, m.Source+":"+m.Target+map[bool]string{true: ":rw"}[m.Writable])
 		}
 	}
-	p, _, err := policy.Resolve(policy.Request{Flags: c.Grants})
-	if err == nil {
-		err = host.CheckMounts(&p, from.Sockets)
+	if _, err := image.Parse(c.Server.Server); err != nil {
+		return Server{}, errors.New("the name of its package or image is not valid")
 	}
+	// The launcher has the last word, as it will at each start.
+	_, err := launch.Catalog{Host: from.Host}.Target(launch.Request{Server: c.Server.Server, Grants: c.Grants, Words: c.Args, Exec: c.Exec})
 	return c.Server, err
 }
 

@@ -31,8 +31,11 @@ func newHome(t testing.TB) string {
 	home, err = filepath.EvalSymlinks(home)
 	must(t, err)
 	t.Setenv("HOME", home)
-	for _, name := range []string{"XDG_CONFIG_HOME", "XDG_STATE_HOME"} {
-		t.Setenv(name, "")
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "XDG_") || strings.HasPrefix(name, "DOCKER_") || strings.HasPrefix(name, "MCP_BOX_") {
+			t.Setenv(name, "")
+		}
 	}
 	for _, dir := range []string{"notes", "my café", "project/docs", ".ssh", "bin"} {
 		must(t, os.MkdirAll(filepath.Join(home, dir), 0o755))

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/distribution/reference"
-
 	"github.com/lowcache/mcp-box/launcher/internal/policy"
 )
 
@@ -66,9 +64,6 @@ func (c *conversion) docker(engine string, words []string) error {
 	}
 	if len(words) == 0 {
 		return errors.New("it names no image")
-	}
-	if _, err := reference.ParseAnyReference(words[0]); err != nil {
-		return errors.New("its image's name is not valid")
 	}
 	c.Server.Server = "image:" + words[0]
 	if c.Grants.Network == "" {

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
+
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // A setting is one key of a server in the spec, with one of the three kinds of value.
@@ -25,7 +26,7 @@ func (s Server) settings() []setting {
 		if value == "" {
 			return ""
 		}
-		return strconv.Quote(value)
+		return quote(value)
 	}
 	flag := map[bool]string{true: "true"}
 	return slices.DeleteFunc([]setting{
@@ -48,23 +49,29 @@ func (s Server) settings() []setting {
 	}, func(s setting) bool { return s.scalar == "" && len(s.list)+len(s.pairs) == 0 })
 }
 
-// yamlKey quotes a key that YAML might not read as that text. Go's escapes are
-// a subset of YAML's.
+// quote writes a JSON string, which YAML reads too, with nothing hidden in it.
+func quote(text string) string {
+	var b strings.Builder
+	_ = ui.JSON(&b, text)
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+// yamlKey quotes a key that YAML might not read as that text.
 func yamlKey(key string) string {
 	special := []string{"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 	if madeOf(key, "_.-") && !strings.Contains("0123456789.-", key[:1]) && !slices.Contains(special, strings.ToLower(key)) {
 		return key
 	}
-	return strconv.Quote(key)
+	return quote(key)
 }
 
 func (s setting) members(key func(string) string) (members []string) {
 	for _, item := range s.list {
-		members = append(members, strconv.Quote(item))
+		members = append(members, quote(item))
 	}
 	for _, pair := range s.pairs {
 		if name, value, assigned := strings.Cut(pair, "="); assigned {
-			members = append(members, key(name)+": "+strconv.Quote(value))
+			members = append(members, key(name)+": "+quote(value))
 		} else {
 			members = append(members, key(name)+": null")
 		}
@@ -103,15 +110,15 @@ func flow(servers []Server) string {
 	for _, server := range servers {
 		var keys []string
 		for _, s := range server.settings() {
-			value := strings.Join(s.members(strconv.Quote), ", ")
+			value := strings.Join(s.members(quote), ", ")
 			if s.list != nil {
 				value = "[" + value + "]"
 			} else {
 				value = cmp.Or(s.scalar, "{"+value+"}")
 			}
-			keys = append(keys, strconv.Quote(s.key)+": "+value)
+			keys = append(keys, quote(s.key)+": "+value)
 		}
-		spelt = append(spelt, strconv.Quote(server.Name)+": {"+strings.Join(keys, ", ")+"}")
+		spelt = append(spelt, quote(server.Name)+": {"+strings.Join(keys, ", ")+"}")
 	}
 	return strings.Join(spelt, ", ")
 }
