@@ -20,7 +20,7 @@ type document struct {
 func (c Client) open(text string) (*document, error) {
 	top, err := c.syntax.decode(text)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; %s", err, c.syntaxFix(text))
 	}
 	d := &document{client: c, text: text, path: c.servers, top: top}
 	if c.nested != nil {
@@ -32,6 +32,16 @@ func (c Client) open(text string) (*document, error) {
 	}
 	d.servers, err = tableAt(top, d.path)
 	return d, err
+}
+
+// syntaxFix names what pasting from a web page does to a file, if that is why it does not parse.
+func (c Client) syntaxFix(text string) string {
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		return "remove the Markdown fence (```) around it"
+	} else if _, err := c.syntax.decode(strings.ReplaceAll(text, "\u00a0", " ")); err == nil {
+		return "replace its no-break spaces with spaces"
+	}
+	return "mend the file"
 }
 
 // tableAt returns the table at path, or nil if it is absent or null.

@@ -129,6 +129,8 @@ func TestFilesThatAreLeftAlone(t *testing.T) {
 		{"cursor", `{“a”: 1}`, "curly quote"},
 		{"cursor", `{"a": "C:\Users"}`, "backslash"},
 		{"cursor", `{} /* a`, "close this comment"},
+		{"cursor", "```json\n{}\n```", "Markdown fence"},
+		{"codex", "a\u00a0= 1", "no-break spaces"},
 		{"cursor", `[]`, "expected '{'"},
 		{"cursor", `{"mcpServers": []}`, "not a table of servers"},
 		{"cursor", `{"mcpServers": {}, "mcp\u0053ervers": {}}`, "occurs twice"},
