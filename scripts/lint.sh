@@ -20,18 +20,21 @@ pinned() {
 
 need shellcheck:shellcheck git:git
 
-# Debian has neither Nix linter; the dev shell and conda-forge have both.
-PATH=$PATH:$root/.dev/tools/nix-linters/bin
-if ! { have statix && have deadnix; } && have micromamba; then
-	say "installing statix and deadnix"
-	micromamba create -qy -p .dev/tools/nix-linters -c conda-forge statix=0.5.8 deadnix=1.3.1 >/dev/null || true
+# Debian has none of these. conda-forge has all four ready built, and Go can build two.
+golangci=2.12.2 actionlint=1.7.12
+linters=$root/.dev/tools/linters-$golangci-$actionlint
+PATH=$PATH:$linters/bin
+if have micromamba && ! { have golangci-lint && have actionlint && have statix && have deadnix; }; then
+	say "installing golangci-lint, actionlint, statix and deadnix"
+	micromamba create -qy -p "$linters" -c conda-forge \
+		"golangci-lint=$golangci" "actionlint=$actionlint" statix=0.5.8 deadnix=1.3.1 >/dev/null || true
 fi
 
-step golangci-lint pinned github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2 run --allow-parallel-runners
+step golangci-lint pinned "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci" run --allow-parallel-runners
 step "go vet" go vet ./...
 step "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./launcher/cmd/mcp-box
 step shellcheck shellcheck -x .ci/run scripts/*.sh nix/host-pkgs/*.sh
-step actionlint pinned github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+step actionlint pinned "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint"
 if have statix && have deadnix; then
 	step statix statix check .
 	step deadnix deadnix --fail flake.nix nix tests

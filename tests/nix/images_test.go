@@ -170,7 +170,7 @@ func TestBadDefinitions(t *testing.T) {
 	for definition, want := range map[string]string{
 		`name = "x";`:                                 "needs `package`",
 		`package = pkgs.jq; name = "Two words";`:      "`name` must be",
-		`package = pkgs.jq; netwrok = "public";`:      "unknown key `netwrok`",
+		`package = pkgs.jq; networks = "public";`:     "unknown key `networks`",
 		`package = pkgs.jq; readOnlyRoot = false;`:    "floor",
 		`package = pkgs.jq; env.PORT = 80;`:           "must be strings",
 		`package = pkgs.jq; utilities = [ "a; b" ];`:  "list of program names",
