@@ -10,31 +10,34 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/engine"
 	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // ErrNoMatch means that no running sandbox goes by a word.
 var ErrNoMatch = errors.New("no running sandbox matches")
 
-// Match returns the one running sandbox that word names: by its server, or else by the start of its ID.
+// Match returns the one running sandbox that word names: by its server, with
+// the caller's own first, or else by the start of its ID.
 func Match(all []engine.Container, word string) (string, error) {
-	var byName, byID []string
-	for _, c := range all {
-		if c.Server == word {
-			byName = append(byName, c.ID)
-		} else if word != "" && strings.HasPrefix(c.ID, strings.TrimPrefix(word, engine.Name(""))) {
-			byID = append(byID, c.ID)
+	owner := state.Owner()
+	for _, matches := range []func(engine.Container) bool{
+		func(c engine.Container) bool { return c.Server == word && c.Owner == owner },
+		func(c engine.Container) bool { return c.Server == word },
+		func(c engine.Container) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
+	} {
+		var ids []string
+		for _, c := range all {
+			if matches(c) {
+				ids = append(ids, c.ID)
+			}
+		}
+		if len(ids) == 1 {
+			return ids[0], nil
+		} else if len(ids) > 1 {
+			return "", fmt.Errorf("%q matches %d sandboxes; give one of %s", word, len(ids), strings.Join(ids, ", "))
 		}
 	}
-	if byName == nil {
-		byName = byID
-	}
-	switch len(byName) {
-	case 0:
-		return "", fmt.Errorf("%w %q; mcp-box ps lists them", ErrNoMatch, word)
-	case 1:
-		return byName[0], nil
-	}
-	return "", fmt.Errorf("%q matches %d sandboxes; give one of %s", word, len(byName), strings.Join(byName, ", "))
+	return "", fmt.Errorf("%w %q; mcp-box ps lists them", ErrNoMatch, word)
 }
 
 // Report is all that is known of one sandbox.
