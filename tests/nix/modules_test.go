@@ -60,27 +60,39 @@ func TestModulesWriteTheSpec(t *testing.T) {
 	}
 }
 
+// startEngine returns the address of a throw-away engine with no images.
+func startEngine(t *testing.T) string {
+	dir, err := os.MkdirTemp("/tmp", "mcp-box-modules-") // short enough for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		must(t, exec.Command("../../scripts/engine.sh", "stop", dir))
+		must(t, exec.Command("bash", "-c", `source ../../scripts/lib.sh && as_root rm -rf --one-file-system "$1"`, "bash", dir))
+	})
+	must(t, exec.Command("../../scripts/engine.sh", "start", dir))
+	return "unix://" + dir + "/docker.sock"
+}
+
 func TestModuleCommandsRunServers(t *testing.T) {
 	needLib(t)
 	if _, err := exec.LookPath("docker"); err != nil {
 		skip(t, "the docker program is not installed")
 	}
-	host := ""
-	if address := os.Getenv("DOCKER_HOST"); address != "" {
-		host = `host = builtins.getEnv "DOCKER_HOST";`
-	}
-	dir := build(t, install("nixos", enabled(host+`
+	dir := build(t, install("nixos", enabled(`host = "`+startEngine(t)+`";
 		servers.answer = { package = pkgs.jq; args = [ "-n" "6 * 7" ]; };
 		servers.work = { server = "shell"; workspace = "~/work"; secrets.WORD = "cmd:echo open sesame"; };`))).Outputs.Out
 
-	// As a client or systemd starts them: with next to no environment.
+	// As a client or systemd starts them: with no variable that names the engine or the flake.
 	home := t.TempDir()
 	start := func(program string, args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(dir, program), args...)
-		cmd.Env = []string{"HOME=" + home, "PATH=/usr/local/bin:/usr/bin:/bin"}
+		cmd.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}
 		return cmd
 	}
-	must(t, start("preload"))
+	if out := must(t, start("preload")); !strings.Contains(out, "Loaded image: mcp-box-shell:") {
+		t.Errorf("the unit did not load the system's own image: %s", out)
+	}
 	must(t, start("bin/mcp-box-work", "--", "bash", "-c", `echo "$WORD" >said`))
 	if said := readFile(t, home+"/work/said"); said != "open sesame\n" {
 		t.Errorf("the secret arrived as %q", said)
