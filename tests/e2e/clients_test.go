@@ -137,3 +137,20 @@ func TestImportedEntryStartsAsWritten(t *testing.T) {
 		})
 	}
 }
+
+func TestImportInstallsAPackageBeforeItsFirstStart(t *testing.T) {
+	b := newBox(t)
+	registry := newNpmRegistry(t, b)
+	b = registry.configure(b)
+	const absent = "[mcp_servers.absent] # mine\ncommand = 'npx'\nargs = ['absent']\n"
+	file := b.write(b.home+"/.codex/config.toml", "[mcp_servers.demo]\ncommand = 'npx'\nargs = ['-y', 'demo@1.0.0']\n\n"+absent)
+
+	b.run("import", "--client", "codex").ok("npm:demo@1.0.0", "npm:absent")
+	equal(t, "downloads without --write", registry.count(), 0)
+	b.run("import", "--client", "codex", "--write").exits(1, "absent is not converted")
+	equal(t, "downloads for two packages", registry.count(), 2)
+	contains(t, b.read(file), absent)
+
+	// The entry has no token for the registry, so only the installed copy can serve.
+	equal(t, "the tools", b.startEntry(b.entryIn(file, "mcp_servers.demo")).tools(), "t")
+}

@@ -198,6 +198,7 @@ func (c *conversion) dockerEnvironment(variables map[string]*string) error {
 			err = errors.New("its variables come from the entry's envFile; name that file with --env-file instead")
 		default:
 			c.passThrough(key)
+			c.note("%s still comes from the client's own environment", optionName(key))
 		}
 		if err != nil {
 			return err

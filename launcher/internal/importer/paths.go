@@ -103,13 +103,13 @@ func (c *conversion) share(text string, always bool) (inside string, mounted boo
 	}
 
 	source, writable := path, true
-	switch info, err := os.Stat(path); {
-	case err == nil && info.IsDir():
+	switch info, _ := os.Stat(path); {
+	case info != nil && info.IsDir():
 	case isData(path):
 		// Its writer makes a journal, or a file to rename, beside it.
 		source = filepath.Dir(path)
 		c.note("%s is mounted whole, because writing %s takes other files beside it; move the file to a folder of its own to show less", source, filepath.Base(path))
-	case err != nil:
+	case info == nil:
 		c.note("%s does not exist, so it is not mounted", path)
 		return text, false, nil
 	default:
@@ -121,7 +121,7 @@ func (c *conversion) share(text string, always bool) (inside string, mounted boo
 		c.note("%s is read-only: it holds programs or settings that this machine obeys", source)
 		err = nil
 	}
-	return target(source) + strings.ReplaceAll(strings.TrimPrefix(path, source), "//", "/"), true, err
+	return target(source) + strings.TrimPrefix(path, source), true, err
 }
 
 func isData(path string) bool {
