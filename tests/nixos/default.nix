@@ -15,7 +15,10 @@ let
           helpers = builtins.readFile ./helpers.py;
         };
         defaults = {
-          environment.systemPackages = [ (import ./suite.nix { inherit pkgs; }) ];
+          environment.systemPackages = [
+            (import ./suite.nix { inherit pkgs; })
+            pkgs.gitMinimal
+          ];
           users.users.alice = {
             isNormalUser = true;
             uid = 1000;

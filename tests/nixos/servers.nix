@@ -1,5 +1,5 @@
-# One of each bundled server, so that the modules load every image that the
-# suite uses, and a package. The names leave the bundled ones free for the suite.
+# One of each bundled server, so that the modules load their images for the
+# suite, and a package. The names leave the bundled ones free for the suite.
 { pkgs, ... }:
 {
   programs.mcp-box = {

@@ -1,5 +1,5 @@
 # The Home Manager module, on rootless Docker.
-{ helpers, ... }:
+{ helpers, project, ... }:
 let
   # Pinned here and not in flake.nix, so that users of the flake never fetch it.
   home-manager = builtins.fetchTarball {
@@ -34,6 +34,8 @@ in
     with subtest("Home Manager's clients get the servers"):
         machine.succeed("grep /bin/mcp-box-my-shell /home/alice/.config/mcp/mcp.json")
 
+    # The suite also needs the image of npm servers, which cannot be declared offline.
+    machine.succeed("${project.images.node} | docker --host unix:///run/user/1000/docker.sock load")
     machine.succeed(
         as_alice(suite(DOCKER_HOST="unix:///run/user/1000/docker.sock", MCP_BOX_TEST_ENGINE="rootless"))
     )

@@ -1,5 +1,5 @@
 # The NixOS module, on the Docker that it enables.
-{ helpers, ... }:
+{ helpers, project, ... }:
 {
   nodes.machine = {
     imports = [
@@ -21,6 +21,8 @@
         output = machine.fail("su --login bob --command 'mcp-box-my-shell -- true' 2>&1")
         assert "permission" in output.lower(), output
 
+    # The suite also needs the image of npm servers, which cannot be declared offline.
+    machine.succeed("${project.images.node} | docker load")
     machine.succeed(suite(DOCKER_HOST="unix:///run/docker.sock"))
   '';
 }
