@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
@@ -65,15 +67,45 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	return err
 }
 
+func (c *configCmd) file(client clients.Client) (string, error) {
+	if c.Path != "" {
+		return host.Absolute(c.Path), nil
+	}
+	path, err := client.Path(c.Scope)
+	if err != nil {
+		return "", ui.Usagef("%w", err)
+	}
+	return path, nil
+}
+
 func (c *configCmd) write(in *invocation, client clients.Client, targets []*launch.Target, entries []clients.Entry) error {
-	return c.change(client, "wrote", func(path string) (string, error) {
-		for _, t := range targets { // so that the client's first start does not time out
-			if _, err := t.Fetch(in.ctx, false); err != nil {
-				return "", err
-			}
+	path, err := c.file(client)
+	if err == nil {
+		err = client.Check(path, entries)
+	}
+	for _, t := range targets { // so that the client's first start does not time out
+		if err == nil {
+			_, err = t.Fetch(in.ctx, false)
 		}
-		return client.Write(path, entries)
-	})
+	}
+	if err != nil {
+		return err
+	}
+	before, _ := client.Read(path) // there may be no file yet
+	backup, err := client.Write(path, entries)
+	if err != nil {
+		return err
+	}
+	for _, old := range before {
+		if !old.RunsLauncher() && slices.ContainsFunc(entries, func(e clients.Entry) bool { return e.Name == old.Name }) {
+			ui.Warnf("replaced the entry %s, which ran another program; to keep both, restore it and use --name", old.Name)
+		}
+	}
+	ui.Infof("wrote %s; restart %s to use it", path, client.Title)
+	if backup != "" {
+		ui.Infof("the earlier file is %s", backup)
+	}
+	return nil
 }
 
 // remove checks no grant: a server can be taken out even if it could not run any more.
@@ -84,23 +116,15 @@ func (c *configCmd) remove(client clients.Client, catalog launch.Catalog) error 
 	} else if len(names) == 0 {
 		return ui.Usagef("name the server to remove, or a spec with -f")
 	}
-	return c.change(client, "removed the entry from", func(path string) (string, error) { return client.Remove(path, names) })
-}
-
-func (c *configCmd) change(client clients.Client, verb string, edit func(path string) (backup string, err error)) (err error) {
-	path := host.Absolute(c.Path)
-	if c.Path == "" {
-		if path, err = client.Path(c.Scope); err != nil {
-			return ui.Usagef("%w", err)
-		}
-	}
-	backup, err := edit(path)
+	path, err := c.file(client)
 	if err != nil {
 		return err
 	}
-	ui.Infof("%s %s; restart %s to use it", verb, path, client.Title)
+	backup, err := client.Remove(path, names)
 	if backup != "" {
-		ui.Infof("the earlier file is %s", backup)
+		ui.Infof("removed the entry from %s; the earlier file is %s", path, backup)
+	} else if err == nil {
+		ui.Infof("%s has no entry named %s", path, strings.Join(names, " or "))
 	}
-	return nil
+	return err
 }

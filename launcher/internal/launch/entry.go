@@ -43,6 +43,9 @@ func (t *Target) ClientEntry() (clients.Entry, error) {
 	if len(words) > 0 {
 		args = slices.Concat(args, []string{"--"}, words)
 	}
+	if !t.Relayed() {
+		ui.Warnf("the words after -- are a command, whose tool calls are not audited; add --allow-tool '*' to treat it as a server")
+	}
 	for _, v := range t.policy.Variables {
 		if v.Kind == policy.FromEnv {
 			ui.Warnf("%s comes from $%s, which most clients do not pass on; prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)

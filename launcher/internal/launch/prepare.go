@@ -141,7 +141,7 @@ func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user string
 	switch {
 	case t.Pin != nil:
 		p.Plan.Image, err = image.EnsurePinned(ctx, p.Engine, t.Source, t.Pin.Image)
-	case mode == forRefetch:
+	case mode == forRefetch && t.Source.Kind != image.Package:
 		p.Plan.Image, err = image.Fetch(ctx, p.Engine, t.Source)
 	default:
 		p.Plan.Image, err = image.Ensure(ctx, p.Engine, t.Source)

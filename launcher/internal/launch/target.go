@@ -142,13 +142,14 @@ func (t *Target) words() (words []string, command bool) {
 	return slices.Concat(t.Entry.Args, t.Words), t.isCommand(t.Entry.Args, t.Entry.Exec)
 }
 
-// Relayed reports whether the streams carry MCP. A command's do not, unless tool
-// rules were given with it: those must never go unenforced.
+// Relayed reports whether the streams carry MCP. A command's do not, unless a
+// spec declares it as the server, or it comes with tool rules or a lock: those
+// must never go unenforced.
 func (t *Target) Relayed() bool {
 	words, command := t.words()
 	hasRules := func(g policy.Grants) bool { return len(g.AllowTools)+len(g.DenyTools) > 0 }
 	fromSpec := len(words) > len(t.Words)
-	return !command || hasRules(t.Grants) || fromSpec && (hasRules(t.Entry.Grants) || t.Pin != nil)
+	return !command || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || hasRules(t.Entry.Grants) || t.Pin != nil)
 }
 
 // StateName names the folder that --state gives this server. Versions of one

@@ -149,7 +149,7 @@ func (s *Sandbox) judge(exit wire.Exit, why string) Outcome {
 	case exit.Error != "":
 		o.Cause, o.Failed = exit.Error, true
 	case exit.Stopped:
-		o.Cause = "the sandbox was stopped through the engine"
+		o.Cause, o.Failed = "the sandbox was stopped through the engine", true
 	case why != "":
 		o.Cause = why + ", and " + o.Cause
 	case o.Status != 0 && s.limits[wire.LimitMemory]:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -231,21 +232,22 @@ func (s *Sandbox) inspect(identities map[string]host.Identity) error {
 	if h.Version != wire.Version {
 		return fmt.Errorf("the guest speaks protocol %d, and this launcher %d; run mcp-box build guest", h.Version, wire.Version)
 	}
-	// Another runtime may have no kernel of ours to ask; verify reports instead of refusing.
-	if s.Probe == nil && s.Plan.Policy.Runtime.Value == "" && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
+	if s.Probe != nil {
+		return nil // verify reports what is amiss, and runs none of the image's code
+	}
+	// Another runtime may have no kernel of ours to ask.
+	if s.Plan.Policy.Runtime.Value == "" && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
 		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; mcp-box verify shows which, and mcp-box doctor the fix")
 	}
-	// The engine looks each path up again after us, and another sandbox may have swapped a link in by then.
 	if h.BootID == "" || h.BootID != host.BootID() {
-		return nil
+		return nil // files have other identities there
 	}
-	seen := map[string]host.Identity{}
-	for _, m := range h.Mounts {
-		seen[m.Path] = host.Identity{Device: m.Device, Inode: m.Inode}
-	}
-	for target, want := range identities {
-		if got := seen[target]; got != want && got != (host.Identity{}) {
-			return fmt.Errorf("the engine mounted another file at %s than the one that was checked; try again, and check that the engine sees the same files as mcp-box", target)
+	// The engine looks each path up again after us, and another sandbox may have
+	// swapped a link in by then. Targets are not compared: the image's links move them.
+	for _, m := range s.Plan.Policy.Mounts {
+		want := identities[m.Target]
+		if !slices.ContainsFunc(h.Mounts, func(got wire.Mount) bool { return got.Device == want.Device && got.Inode == want.Inode }) {
+			return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; check the permissions, and that the engine sees the same files as mcp-box", m.Source, m.Target)
 		}
 	}
 	return nil
