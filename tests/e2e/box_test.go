@@ -201,7 +201,7 @@ func (r result) fails(code int, phrases ...string) {
 
 func (r result) prints(want string) result {
 	r.t.Helper()
-	if r.ok(); strings.TrimSpace(r.stdout) != want {
+	if r.ok(); r.code == 0 && strings.TrimSpace(r.stdout) != want {
 		r.t.Errorf("want stdout %q: %v", want, r)
 	}
 	return r

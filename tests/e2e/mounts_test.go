@@ -9,7 +9,7 @@ import (
 
 func TestWorkspacesAreMountedAsNamed(t *testing.T) {
 	b := newBox(t)
-	for _, name := range []string{"a,b", "c,readonly", "with space", "é", `q"uote`, "co:lon"} {
+	for _, name := range []string{"a,b", "c,readonly", "with space", "é", `q"uote`, "co:lon", "k=v"} {
 		b.sh("echo hi >f", "-w", name).ok()
 		equal(t, name+"/f", b.read(name+"/f"), "hi\n")
 	}
@@ -27,6 +27,27 @@ func TestMountsAreReadOnlyUntilGranted(t *testing.T) {
 	b.sh("touch h", "-w", "data").ok()
 	equal(t, "the files exist", b.exists("data/g") && b.exists("data/h"), true)
 	b.sh("true", "-w", ".", "--mount", "data:/workspace/absent").fails(125, "create it")
+}
+
+func TestBindsAreNotRecursive(t *testing.T) {
+	b := newBox(t)
+	if engineKind == "rootless" {
+		t.Skip("a rootless engine does not see mounts made after it started")
+	}
+	for _, name := range []string{"plain", "a,b"} {
+		inner := b.mountTmpfs(name + "/inner")
+		b.write(inner+"/f", "")
+		b.sh("ls inner", "-w", name).prints("")
+		b.sh("ls", "-w", inner).prints("f")
+	}
+}
+
+func (b *box) mountTmpfs(name string) string {
+	b.t.Helper()
+	dir := b.mkdir(name)
+	need(b.t, asRoot("mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", dir).Run() == nil, "root, to mount a file system")
+	b.t.Cleanup(func() { _ = asRoot("umount", "--lazy", dir).Run() })
+	return dir
 }
 
 func TestRefusedMounts(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -91,7 +93,7 @@ func TestProgramsReachAGrantedHost(t *testing.T) {
 	b := newBox(t)
 	git := needProgram(t, "git")
 	for _, args := range [][]string{{"init", "-q"}, {"-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-qm", "the commit", "--allow-empty"}, {"update-server-info"}} {
-		b.with("PATH="+os.Getenv("PATH")).finish(b.program(git, args...)).ok()
+		b.with("PATH=" + os.Getenv("PATH")).finish(b.program(git, args...)).ok()
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", hello)
@@ -209,4 +211,22 @@ func TestTwoHundredConnectionsAtOnce(t *testing.T) {
 		fmt.Fprint(conn, "all here")
 	})
 	b.run(b.tool([]string{"--allow-host", "db.test=127.0.0.1:" + port}, "crowd", "db.test:"+port, "200")...).prints("200")
+}
+
+// This one runs alone: it holds the launcher to a deadline.
+func TestOpenConnectionsDoNotDelayTheEnd(t *testing.T) {
+	b := serialBox(t)
+	var open atomic.Int32
+	port := tcpServer(t, "127.0.0.1:0", func(conn *net.TCPConn) {
+		open.Add(1)
+		_, _ = io.Copy(io.Discard, conn)
+		open.Add(-1)
+	})
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
+		p := b.open(b.tool([]string{"--allow-host", "db.test=127.0.0.1:" + port}, "crowd", "db.test:"+port, "600")...)
+		eventually(t, time.Minute, "the cap of 512 connections is reached", func() bool { return open.Load() == 512 })
+		must(t, p.cmd.Process.Signal(signal))
+		b.awaitNoContainer()
+		eventually(t, promised, "the connections close", func() bool { return open.Load() == 0 })
+	}
 }

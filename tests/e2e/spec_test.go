@@ -31,7 +31,9 @@ func TestSpecRunsOnlyOnceAllowed(t *testing.T) {
 	b.write("p/data/f", "from the spec")
 	const text = "version: 1\nservers:\n  tools: {server: shell, workspace: ./data, env: {A: spec, B: spec}, secrets: {S: 'cmd:echo >ran; echo value-1'}}\n  db: {server: sqlite}\n"
 	spec := b.write("p/mcp-box.yaml", text)
-	run := func() result { return b.run("run", "tools", "-f", spec, "-e", "B=flag", "--", "bash", "-c", "cat f; echo : $A $B $S") }
+	run := func() result {
+		return b.run("run", "tools", "-f", spec, "-e", "B=flag", "--", "bash", "-c", "cat f; echo : $A $B $S")
+	}
 
 	run().fails(125, "not allowed yet", "mcp-box allow -f")
 	equal(t, "the secret's command ran", b.exists("ran"), false)
@@ -120,7 +122,9 @@ func TestLockRefusesToolsThatChange(t *testing.T) {
 func TestLockingAgainShowsTheDifferenceAndAsks(t *testing.T) {
 	b := newBox(t)
 	args := b.locked(", args: [serve, --modern]")
-	lock := func(flags ...string) result { return b.run(append([]string{"lock", "-f", "mcp-box.yaml"}, flags...)...) }
+	lock := func(flags ...string) result {
+		return b.run(append([]string{"lock", "-f", "mcp-box.yaml"}, flags...)...)
+	}
 	first := b.read("mcp-box.lock")
 	equal(t, "tools in the lock", len(gjson.Get(first, "servers.s.tools").Map()), 7)
 	lock().ok("up to date")

@@ -176,9 +176,7 @@ func TestStressClientThatStopsReading(t *testing.T) {
 
 func TestStressStateFolderFullOrReadOnly(t *testing.T) {
 	b := newBox(t)
-	dir := b.mkdir("small")
-	need(t, asRoot("mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", dir).Run() == nil, "root, to mount a small file system")
-	t.Cleanup(func() { _ = asRoot("umount", "--lazy", dir).Run() })
+	dir := b.mountTmpfs("small")
 	b = b.with("XDG_STATE_HOME=" + dir)
 	p := b.connect(fixtureArgs(t)...)
 	_ = os.WriteFile(dir+"/filler", make([]byte, 1<<20), 0o644)

@@ -72,7 +72,9 @@ func TestEachProbeFailsWithoutItsProtection(t *testing.T) {
 		{"read-only-root", func(c *createRequest) { c.HostConfig.ReadonlyRootfs = false }},
 		{"capabilities", func(c *createRequest) { c.HostConfig.CapDrop = nil }},
 		{"no-new-privileges", func(c *createRequest) { c.HostConfig.SecurityOpt = nil }},
-		{"seccomp", func(c *createRequest) { c.HostConfig.SecurityOpt = append(c.HostConfig.SecurityOpt, "seccomp=unconfined") }},
+		{"seccomp", func(c *createRequest) {
+			c.HostConfig.SecurityOpt = append(c.HostConfig.SecurityOpt, "seccomp=unconfined")
+		}},
 		{"user", func(c *createRequest) { c.User = strings.Split(c.User, ":")[0] + ":7" }},
 		{"mounts", func(c *createRequest) {
 			c.HostConfig.Mounts = append(c.HostConfig.Mounts, mount.Mount{Type: "bind", Source: extra, Target: "/extra"})

@@ -17,18 +17,24 @@ import (
 
 // Create makes the plan's container. Warnings name limits that the engine ignores.
 func (e *Engine) Create(ctx context.Context, p Plan) (warnings []string, err error) {
-	config, host := p.request()
+	if err := p.check(e.Podman); err != nil {
+		return nil, err
+	}
+	config, host := p.request(e.Podman)
 	warnings, err = e.create(ctx, p.ID, config, host)
-	if err != nil && strings.Contains(strings.ToLower(err.Error()), "range of cpus") {
-		host.NanoCPUs = 0 // more than the machine has is no limit
-		return e.create(ctx, p.ID, config, host)
-	}
-	if err != nil && strings.Contains(err.Error(), "NanoCPUs can not be set") && p.Policy.CPUs.From != policy.Flag && p.Policy.CPUs.From != policy.Spec {
+	said := strings.ToLower(fmt.Sprint(err))
+	beyondMachine := strings.Contains(said, "range of cpus") // which is no limit at all
+	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
+	if beyondMachine || strings.Contains(said, "nanocpus can not be set") && !askedFor {
 		host.NanoCPUs = 0
-		warnings, err = e.create(ctx, p.ID, config, host)
-		warnings = append(warnings, "this engine cannot limit CPU time")
+		if warnings, err = e.create(ctx, p.ID, config, host); !beyondMachine {
+			warnings = append(warnings, "CPU time cannot be limited")
+		}
 	}
-	return warnings, err
+	if err != nil {
+		return nil, fmt.Errorf("the engine refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
+	}
+	return warnings, nil
 }
 
 func (e *Engine) create(ctx context.Context, id string, config *container.Config, host *container.HostConfig) ([]string, error) {
@@ -89,6 +95,9 @@ func (e *Engine) InstallGuest(ctx context.Context, id, owner string, guest Image
 	config, host := floor(p)
 	config.Image, config.User, config.Cmd = guest.ID, "0:0", []string{"install", "/volume"}
 	host.Mounts = []mount.Mount{guestMount(guest, "/volume", false)}
+	if e.Podman { // which gives a new volume to the first user who mounts it
+		host.CapAdd = []string{"DAC_OVERRIDE"}
+	}
 	if _, err := e.create(ctx, id, config, host); err != nil {
 		return err
 	}

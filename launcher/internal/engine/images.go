@@ -114,8 +114,10 @@ func (e *Engine) Pull(ctx context.Context, ref string, report func(string)) erro
 	body, err := e.api.ImagePull(ctx, named.String(), image.PullOptions{RegistryAuth: auth})
 	if err == nil {
 		defer body.Close()
+		seen := map[string]bool{}
 		err = readProgress(body, func(p progress) {
-			if p.Status == "Pull complete" || e.Podman && p.Status == "Download complete" {
+			if arrived := p.Status == "Pull complete" || e.Podman && p.Status == "Download complete"; arrived && !seen[p.ID] {
+				seen[p.ID] = true
 				report("layer " + p.ID)
 			}
 		})

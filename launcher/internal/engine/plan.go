@@ -68,19 +68,24 @@ func (p Plan) bound(path string) *policy.Mount {
 	return nil
 }
 
-// Tmpfs returns the sandbox's scratch folders and their options. An image's
+// tmpfs returns the sandbox's scratch folders and their options. An image's
 // VOLUME would otherwise be writable, executable and uncapped host disk.
-func (p Plan) Tmpfs() map[string]string {
+func (p Plan) tmpfs(podman bool) map[string]string {
 	uid, gid, _ := strings.Cut(p.Policy.User.Value, ":")
+	owner, scratch := "uid="+uid+",gid="+gid, []string{policy.WorkspaceDir, p.Home()}
+	if podman {
+		// Podman has its own words for the same, and would add an uncapped /var/tmp.
+		owner, scratch = "U,notmpcopyup", append(scratch, "/var/tmp")
+	}
 	options := func(size int64, exec bool, mode string) string {
 		run := "noexec"
 		if exec {
 			run = "exec"
 		}
-		return fmt.Sprintf("rw,nosuid,nodev,%s,size=%d,uid=%s,gid=%s,mode=%s", run, size, uid, gid, mode)
+		return fmt.Sprintf("rw,nosuid,nodev,%s,size=%d,mode=%s,%s", run, size, mode, owner)
 	}
 	tmpfs := map[string]string{}
-	for _, dir := range append([]string{policy.WorkspaceDir, p.Home()}, p.Image.Volumes...) {
+	for _, dir := range append(scratch, p.Image.Volumes...) {
 		if p.bound(dir) == nil {
 			tmpfs[dir] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "0755")
 		}
@@ -90,8 +95,13 @@ func (p Plan) Tmpfs() map[string]string {
 	return tmpfs
 }
 
-// Check refuses an image whose volumes cannot be covered safely.
-func (p Plan) Check() error {
+// check refuses paths that the engine would misread, and volumes that cannot be covered safely.
+func (p Plan) check(podman bool) error {
+	for _, m := range p.Policy.Mounts {
+		if podman && breaksCSV(m) && strings.Contains(m.Source+m.Target, ":") {
+			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it", m.Source)
+		}
+	}
 	for _, volume := range p.Image.Volumes {
 		covered := slices.ContainsFunc(p.Policy.Mounts, func(m policy.Mount) bool { return m.Target == volume })
 		if m := p.bound(volume); m != nil && !covered {
@@ -134,7 +144,7 @@ func floor(p Plan) (*container.Config, *container.HostConfig) {
 }
 
 // request is the floor plus what the policy grants.
-func (p Plan) request() (*container.Config, *container.HostConfig) {
+func (p Plan) request(podman bool) (*container.Config, *container.HostConfig) {
 	config, host := floor(p)
 	config.Image = p.Image.ID
 	config.Entrypoint, config.Cmd = []string{p.GuestDir() + "/" + wire.GuestFile}, []string{"serve"}
@@ -143,7 +153,7 @@ func (p Plan) request() (*container.Config, *container.HostConfig) {
 
 	host.NanoCPUs = int64(p.Policy.CPUs.Value * 1e9)
 	host.Runtime = p.Policy.Runtime.Value
-	host.Tmpfs = p.Tmpfs()
+	host.Tmpfs = p.tmpfs(podman)
 	if p.Policy.Network.Value == policy.Bridge {
 		config.NetworkDisabled, host.NetworkMode = false, "bridge"
 	} else {
@@ -151,6 +161,10 @@ func (p Plan) request() (*container.Config, *container.HostConfig) {
 	}
 	host.Mounts = []mount.Mount{guestMount(p.Guest, p.GuestDir(), true)}
 	for _, m := range p.Policy.Mounts {
+		if podman && breaksCSV(m) {
+			host.Binds = append(host.Binds, m.Source+":"+m.Target+":"+m.Mode()+",bind")
+			continue
+		}
 		host.Mounts = append(host.Mounts, mount.Mount{
 			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
 			BindOptions: &mount.BindOptions{NonRecursive: true},
@@ -158,6 +172,10 @@ func (p Plan) request() (*container.Config, *container.HostConfig) {
 	}
 	return config, host
 }
+
+// breaksCSV reports whether Podman, which turns a mount back into a --mount
+// string without quoting it, would read options out of its paths.
+func breaksCSV(m policy.Mount) bool { return strings.ContainsAny(m.Source+m.Target, ",\"=\n") }
 
 // guestMount sets NoCopy, or the first image to mount the volume would fill it.
 func guestMount(guest Image, target string, readOnly bool) mount.Mount {
@@ -173,7 +191,7 @@ func podmanLimits() (limits []*container.Ulimit) {
 	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
 		var own unix.Rlimit
 		if unix.Getrlimit(resource, &own) == nil {
-			n := int64(min(own.Max, 1<<16))
+			n := int64(min(own.Max, 1<<15)) // Podman lowers its own to the kernel's usual pid_max
 			limits = append(limits, &container.Ulimit{Name: name, Soft: n, Hard: n})
 		}
 	}
@@ -183,7 +201,7 @@ func podmanLimits() (limits []*container.Ulimit) {
 // DockerRun returns the nearest docker run line: the same hardening and mounts,
 // but no guest, and so no gate, secrets, tool rules or audit.
 func (p Plan) DockerRun(imageRef string, command []string) []string {
-	config, host := p.request()
+	config, host := p.request(false)
 	line := []string{
 		"docker", "run", "--rm", "-i", "--read-only", "--cap-drop", "ALL", "--security-opt", "no-new-privileges",
 		"--ipc", "private", "--log-driver", "none", "--no-healthcheck", "--ulimit", "core=0",

@@ -38,6 +38,8 @@ type Gate struct {
 	open   chan struct{} // one for each connection
 	pace   *rate.Limiter
 
+	streams sync.Map // those being handled, as keys
+
 	mu       sync.Mutex
 	failures map[string]string // the last reason, by host:port
 	denied   map[string]bool
@@ -66,21 +68,32 @@ func (g *Gate) Serve(session *yamux.Session) error {
 			return nil //nolint:nilerr // the session's end is reported by its owner
 		}
 		if session.NumStreams() > wire.MaxStreams || len(handlers) == cap(handlers) {
+			g.Interrupt()
 			_ = session.Close()
 			return fmt.Errorf("%w: over %d streams", wire.ErrProtocol, wire.MaxStreams)
 		}
 		handlers <- struct{}{}
+		_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
+		g.streams.Store(stream, nil)
 		go func() {
 			g.handle(ctx, stream)
 			_ = stream.Close()
+			g.streams.Delete(stream)
 			<-handlers
 		}()
 	}
 }
 
+// Interrupt makes every handler give up. Call it before closing the session:
+// whoever waits on a yamux stream spins during that, and hundreds take seconds.
+func (g *Gate) Interrupt() {
+	for stream := range g.streams.Range {
+		_ = stream.(net.Conn).SetDeadline(time.Now())
+	}
+}
+
 func (g *Gate) handle(ctx context.Context, stream net.Conn) {
 	var q wire.Request
-	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
 	if wire.Receive(stream, wire.MaxRequest, &q) != nil {
 		return
 	}

@@ -11,11 +11,10 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/wire"
 )
 
-// runDir holds the files that differ for each sandbox. The bundled images link
-// /etc/passwd and /etc/group into it.
-const runDir = "/run/mcp-box"
+// The bundled images link /etc/passwd and /etc/group into accountsDir.
+const accountsDir = "/run/mcp-box"
 
-// prepare makes our environment the command's, and writes the files in runDir.
+// prepare makes our environment the command's, and writes the files that differ for each sandbox.
 func prepare(start wire.Start) error {
 	for _, entry := range start.Env {
 		name, value, _ := strings.Cut(entry, "=")
@@ -23,13 +22,12 @@ func prepare(start wire.Start) error {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
-	if err := os.MkdirAll(runDir, 0o755); err != nil {
-		return err
-	}
-	return errors.Join(writeAccounts(), trust(start.CA))
+	writeAccounts()
+	return trust(start.CA)
 }
 
-func writeAccounts() error {
+// writeAccounts gives our UID a name. It fails where Podman has done that already.
+func writeAccounts() {
 	uid, gid := os.Getuid(), os.Getgid()
 	passwd := fmt.Sprintf("root:x:0:0::%s:/bin/sh\n", os.Getenv("HOME"))
 	if uid != 0 {
@@ -39,9 +37,9 @@ func writeAccounts() error {
 	if gid != 0 {
 		group += fmt.Sprintf("sandbox:x:%d:\n", gid)
 	}
-	return errors.Join(
-		os.WriteFile(runDir+"/passwd", []byte(passwd), 0o644),
-		os.WriteFile(runDir+"/group", []byte(group), 0o644))
+	_ = os.Mkdir(accountsDir, 0o755)
+	_ = os.WriteFile(accountsDir+"/passwd", []byte(passwd), 0o644)
+	_ = os.WriteFile(accountsDir+"/group", []byte(group), 0o644)
 }
 
 // trust adds certificates to the image's own, for each common TLS library.
@@ -56,7 +54,7 @@ func trust(certificates []byte) error {
 			break
 		}
 	}
-	const path = runDir + "/ca-bundle.crt"
+	const path = "/run/mcp-box-ca.crt"
 	err := os.WriteFile(path, append(bundle, certificates...), 0o644)
 	for _, name := range []string{"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
 		err = errors.Join(err, os.Setenv(name, path))

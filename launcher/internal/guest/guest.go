@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -38,7 +39,9 @@ func Serve() (int, error) {
 	// One scheduler and non-blocking descriptors need no new threads later, when
 	// the command may have used up the process limit.
 	runtime.GOMAXPROCS(1)
-	session, err := wire.Guest(pipes{pollable(0), pollable(1)})
+	stream := &pipes{in: pollable(0), WriteCloser: pollable(1)}
+	stream.status.Store(128 + int32(unix.SIGKILL))
+	session, err := wire.Guest(stream)
 	if err != nil {
 		return 0, err
 	}
@@ -50,20 +53,14 @@ func Serve() (int, error) {
 	}
 	abandoned.Stop()
 
-	status := make(chan int, 1)
 	go func() {
 		exit := g.run(start)
-		status <- exit.Status
+		stream.status.Store(int32(exit.Status))
 		_, _ = g.stdio.Close(), g.stderr.Close()
 		g.send(wire.Event{Exit: &exit})
 	}()
 	<-session.CloseChan()
-	select {
-	case s := <-status:
-		return s, nil
-	default:
-		return 128 + int(unix.SIGKILL), nil // our exit kills the rest
-	}
+	return int(stream.status.Load()), nil
 }
 
 type guest struct {
@@ -103,9 +100,20 @@ func (g *guest) run(start wire.Start) wire.Exit {
 // send drops errors: they mean that the session is closing, which Serve sees.
 func (g *guest) send(event wire.Event) { _ = wire.Send(g.control, event) }
 
+// pipes is the stream to the launcher.
 type pipes struct {
-	io.Reader
+	in io.Reader
 	io.WriteCloser
+	status atomic.Int32 // to exit with
+}
+
+// Read ends the container with the stream, at once: our exit kills all else in it.
+func (p *pipes) Read(b []byte) (int, error) {
+	n, err := p.in.Read(b)
+	if err != nil {
+		os.Exit(int(p.status.Load()))
+	}
+	return n, nil
 }
 
 func pollable(fd int) *os.File {

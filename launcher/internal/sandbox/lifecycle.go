@@ -107,6 +107,7 @@ type Outcome struct {
 // why is the launcher's reason for ending it, if it had one.
 func (s *Sandbox) Kill(why string) Outcome {
 	lost := s.session.IsClosed()
+	s.Gate.Interrupt()
 	_ = s.session.Close()
 	<-s.ended
 	status := -1

@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,9 +75,6 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 			s.Mask.Add(v.Name, v.Text)
 		}
 	}
-	if err := s.Plan.Check(); err != nil {
-		return nil, err
-	}
 	var err error
 	if s.claim, err = state.NewClaim(); err != nil {
 		return nil, err
@@ -124,12 +122,15 @@ func (s *Sandbox) warn(kind, text string) error {
 	return s.Audit.Record(audit.Warning, audit.Fields{"kind": kind, "reason": text})
 }
 
-// launch assumes that the guest's volume is filled, as it is on all but the first start.
+var errNotStarted = errors.New("the engine could not start the sandbox")
+
+// launch assumes that the guest's volume is filled, as it is on all but the first
+// start. Any failure to start may mean that it is not: Podman does not say why.
 func (s *Sandbox) launch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, errors.New("the engine did not start the sandbox in time; check it with mcp-box doctor"))
 	defer cancel()
 	err := s.boot(ctx)
-	if err != nil && strings.Contains(err.Error(), wire.GuestFile) && ctx.Err() == nil {
+	if errors.Is(err, errNotStarted) && ctx.Err() == nil {
 		s.discard()
 		if err = InstallGuest(ctx, s.Engine, s.Plan.Guest); err == nil {
 			err = s.boot(ctx)
@@ -165,7 +166,7 @@ func (s *Sandbox) boot(ctx context.Context) error {
 	defer cancel()
 	warnings, err := s.Engine.Create(steady, s.Plan)
 	if err != nil {
-		return fmt.Errorf("the engine refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
+		return err
 	}
 	for _, w := range warnings {
 		_ = s.warn("engine", "the engine says: "+w)
@@ -173,7 +174,8 @@ func (s *Sandbox) boot(ctx context.Context) error {
 	removed := make(chan (<-chan int), 1)
 	go func() { removed <- s.Engine.Removed(context.Background(), s.Plan.ID) }()
 	if s.stream, err = s.Engine.Attach(steady, s.Plan.ID); err != nil {
-		return fmt.Errorf("cannot attach to the sandbox: %w; run mcp-box doctor", err)
+		// Podman prepares the container on attach, and gives its reason for failing only on start.
+		return fmt.Errorf("%w: %w; run mcp-box doctor", errNotStarted, cmp.Or(s.Engine.Start(steady, s.Plan.ID), err))
 	}
 	session, err := wire.Launcher(s.stream)
 	if err != nil {
@@ -194,7 +196,7 @@ func (s *Sandbox) boot(ctx context.Context) error {
 	}(s.Plan.ID)
 	if err := s.greet(); err != nil {
 		if startErr := <-failed; startErr != nil {
-			return fmt.Errorf("the engine could not start the sandbox: %w; run mcp-box doctor", startErr)
+			return fmt.Errorf("%w: %w; run mcp-box doctor", errNotStarted, startErr)
 		}
 		return fmt.Errorf("the guest did not answer (%w) %s; check the limits, or run mcp-box build guest", err, strings.TrimSpace(s.stream.Stderr()))
 	}

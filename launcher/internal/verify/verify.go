@@ -85,7 +85,10 @@ func judge(plan engine.Plan, h wire.Hello, f wire.Findings) []Check {
 
 // enginesOwn lists what every container has mounted, besides /proc, /sys and /dev.
 func enginesOwn() []string {
-	return []string{"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv", "/run/secrets"}
+	return []string{
+		"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
+		"/run/.containerenv", "/etc/passwd", "/etc/group", "/run/mcp-box/passwd", "/run/mcp-box/group", // Podman's
+	}
 }
 
 // mounts looks for anything of the host's that was not granted, or not as granted.

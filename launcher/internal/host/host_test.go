@@ -1,0 +1,86 @@
+package host
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+func lookup(name string) (string, bool) { return "the caller's", name == "SET" }
+
+func TestEnvFile(t *testing.T) {
+	for text, want := range map[string]string{
+		"A=1\n\n  # note\nexport\tB = two words  # note\nSET": "A=1 B=two words SET=the caller's",
+		"A=pa$$w#rd=${HOME}\nB=\nexport=x":                    "A=pa$$w#rd=${HOME} B= export=x",
+		`A="x\n\"y\" \t # z" # note`:                          "A=x\n\"y\" \\t # z",
+		"A='one\\n\ntwo'\nB=2":                                "A=one\\n\ntwo B=2",
+		"A='one\ntwo'\nhunter2 x":                             "3: a variable's name",
+		"A=1\nhunter2":                                        "2: this line has no =",
+		"\nA=\"hunter2":                                       "2: the quote is never closed",
+		"A='x'hunter2":                                        "1: there is text after",
+	} {
+		values, err := ParseEnvFile(text, lookup)
+		var got []string
+		for _, v := range values {
+			got = append(got, v.Name+"="+v.Text)
+		}
+		if err == nil && strings.Join(got, " ") != want || err != nil && (!strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
+func TestTextAsEditorsSaveIt(t *testing.T) {
+	const clean = "A=é\nB=2\n"
+	little := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune("A=é\r\nB=2\r\n")) {
+		little = append(little, byte(unit), byte(unit>>8))
+	}
+	for _, saved := range []string{clean, "\ufeffA=é\r\nB=2\r\n", "A=é\rB=2\r", string(little)} {
+		if got, err := Text([]byte(saved)); string(got) != clean || err != nil {
+			t.Errorf("%q: got %q, %v", saved, got, err)
+		}
+	}
+	if _, err := Text([]byte("A=1\nB=\xe9")); !strings.Contains(fmt.Sprint(err), "line 2 is not UTF-8") {
+		t.Errorf("Latin-1: %v", err)
+	}
+}
+
+func TestCredentialFolderIsRefusedWhereItReallyIs(t *testing.T) {
+	home, _ := filepath.EvalSymlinks(t.TempDir())
+	t.Setenv("HOME", home)
+	if err := os.MkdirAll(home+"/dotfiles/ssh", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if reason := Refusal(home+"/dotfiles", false, Places(nil)); reason != "" {
+		t.Fatal(reason)
+	}
+	if err := os.Symlink("dotfiles/ssh", home+"/.ssh"); err != nil {
+		t.Fatal(err)
+	}
+	if reason := Refusal(home+"/dotfiles", false, Places(nil)); !strings.Contains(reason, "credential") {
+		t.Errorf("got %q", reason)
+	}
+}
+
+func TestRemovableDisksAreNotRefusedWithRun(t *testing.T) {
+	for source, refused := range map[string]bool{"/run/media/me/disk": false, "/run/media": true, "/run/user/1": true, "/tmp": true, "/tmp/project": false} {
+		if got := Refusal(source, true, Places(nil)); (got != "") != refused {
+			t.Errorf("%s: %q", source, got)
+		}
+	}
+}
+
+func FuzzEnvFile(f *testing.F) {
+	f.Add("export A='x'\n# c\nB=\"\\n\" # d\nSET")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, _ = ParseEnvFile(text, lookup)
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
+		if values, err := ParseEnvFile(`K="`+quoted+`"`, lookup); err != nil || len(values) != 1 || values[0].Text != text {
+			t.Errorf("%q came back as %v: %v", text, values, err)
+		}
+	})
+}

@@ -1,0 +1,63 @@
+package mask
+
+import (
+	"encoding/json"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func masker() *Masker {
+	m := &Masker{}
+	m.Add("SHORT", "true")
+	m.Add("WORD", "object")
+	m.Add("A", `tok/en"<é>`)
+	m.Add("B", "0123456789abcdefgh")
+	m.Add("PREFIX", "01234567")
+	return m
+}
+
+func TestJSON(t *testing.T) {
+	for raw, want := range map[string]string{
+		`{ "a" : "x \u0041 true" }`:             `{ "a" : "x \u0041 true" }`,
+		`["tok\/en\"\u003c\u00e9>!" , 1.0]`:     `["[masked:A]!" , 1.0]`,
+		`"{\"K\":\"tok/en\\\"<é>\"}"`:           `"{\"K\":\"[masked:A]\"}"`,
+		`{"0123456789abcdefgh":"01234567"}`:     `{"[masked:B]":"[masked:PREFIX]"}`,
+		`{"object":"object", "type": "object"}`: `{"object":"[masked:WORD]", "type": "object"}`,
+	} {
+		if got := masker().JSON(raw, false); got != want {
+			t.Errorf("%s: got %s, want %s", raw, got, want)
+		}
+	}
+	if got := masker().JSON(`{"name":"get_object","description":"0123456789abcdefgh"}`, true); got != `{"name":"get_object","description":"[masked:B]"}` {
+		t.Errorf("definitions: %s", got)
+	}
+}
+
+func TestCopyHoldsBackOnlyAPossibleStart(t *testing.T) {
+	if cut := masker().safeCut("ready> 0123"); cut != len("ready> ") {
+		t.Errorf("cut at %d", cut)
+	}
+}
+
+func FuzzMask(f *testing.F) {
+	for _, seed := range []string{"a 0123456789abcdefgh 01234567 0123", "001234567tok/en\"<é>objectobject", `"\`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		m := masker()
+		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			var streamed strings.Builder
+			if err := m.Copy(&streamed, r); err != nil || streamed.String() != m.String(text) {
+				t.Errorf("streamed %q, whole %q: %v", streamed.String(), m.String(text), err)
+			}
+		}
+		m.JSON(text, false) // stray output is not JSON
+		encoded, _ := json.Marshal([]string{text})
+		var decoded []string
+		if err := json.Unmarshal([]byte(m.JSON(string(encoded), false)), &decoded); err != nil || strings.Contains(decoded[0], "01234567") {
+			t.Errorf("%q became %q: %v", text, decoded, err)
+		}
+	})
+}
