@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -44,8 +45,12 @@ type CLI struct {
 	Version    versionCmd    `cmd:"" help:"Print the version."`
 	Help       helpCmd       `cmd:"" help:"Show help for a command."`
 
-	Host        string           `short:"H" placeholder:"ADDRESS" help:"The engine, such as unix:///run/docker.sock; as DOCKER_HOST."`
-	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+	Global globalFlags `embed:""`
+}
+
+type globalFlags struct {
+	Host    string           `short:"H" placeholder:"ADDRESS" help:"The engine, such as unix:///run/docker.sock; as DOCKER_HOST."`
+	Version kong.VersionFlag `hidden:""`
 }
 
 // invocation is what every command gets.
@@ -68,17 +73,28 @@ func findings(passed bool) error {
 	return exitStatus(statusFindings)
 }
 
-func main() { os.Exit(status(execute(os.Args[1:]))) }
+func main() {
+	// The launcher mostly waits. On one thread a message wakes no other on its way
+	// through, and a flood from a sandbox can take no more than one of the host's cores.
+	runtime.GOMAXPROCS(1)
+	os.Exit(status(execute(os.Args[1:])))
+}
 
-func newParser(cli *CLI) *kong.Kong {
-	return kong.Must(cli, kong.Name("mcp-box"), kong.Vars{"version": "mcp-box " + mcpbox.Version()},
+func newParser(cli any, options ...kong.Option) *kong.Kong {
+	return kong.Must(cli, append(options, kong.Name("mcp-box"), kong.Vars{"version": "mcp-box " + mcpbox.Version()},
 		kong.Description("Run MCP servers in locked-down containers: nothing is allowed until you grant it."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))...)
 }
 
 func execute(args []string) error {
 	var cli CLI
-	parser := newParser(&cli)
+	var parser *kong.Kong
+	if len(args) > 0 && args[0] == "run" && !slices.Contains(args, "--help") && !slices.Contains(args, "-h") {
+		// A model of every command would cost each start time, and memory that it keeps.
+		parser = newParser(&cli.Global, kong.DynamicCommand("run", "", "", &cli.Run))
+	} else {
+		parser = newParser(&cli)
+	}
 	in := &invocation{ctx: stdio.SignalContext()}
 	// The words are cut off first, so that none of them is ever taken for ours.
 	if i := slices.Index(args, "--"); i >= 0 {
@@ -97,7 +113,7 @@ func execute(args []string) error {
 	if name := command.Selected().Name; len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
 		return ui.Usagef("%s takes nothing after --; see mcp-box help %[1]s", name)
 	}
-	in.host = cli.Host
+	in.host = cli.Global.Host
 	if err = command.Run(in, parser); err != nil && in.ctx.Err() != nil && !errors.As(err, new(exitStatus)) {
 		return context.Cause(in.ctx)
 	}

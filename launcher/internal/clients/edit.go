@@ -231,11 +231,20 @@ func (c Client) Render(entries []Entry) ([]byte, error) {
 	if err := c.checkAll(entries); err != nil {
 		return nil, err
 	}
-	if len(entries) == 0 {
-		text, err := c.syntax.set("", c.servers, object{})
-		return []byte(text), err
+	// Adding the entries one by one would parse the text again for each.
+	all, tables := object{}, []string{}
+	for _, e := range entries {
+		all = append(all, field{e.Name, c.fields(e)})
+		table, err := c.with("", []Entry{e}) // which also checks that it reads back
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, table)
 	}
-	text, err := c.with("", entries)
+	if _, isTOML := c.syntax.(tomlSyntax); isTOML && len(entries) > 0 {
+		return []byte(strings.Join(tables, "\n")), nil
+	}
+	text, err := c.syntax.set("", c.servers, all)
 	return []byte(text), err
 }
 

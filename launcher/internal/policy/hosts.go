@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/idna"
 )
 
 // Localhost is the name under which a sandbox reaches granted ports of the host.
@@ -25,7 +23,8 @@ type Host struct {
 func webPorts() []uint16 { return []uint16{80, 443} }
 
 // ParseHost reads NAME, *.DOMAIN or *, each with an optional :PORT, or
-// NAME=ADDRESS:PORT, where an IPv6 address is in brackets.
+// NAME=ADDRESS:PORT, where an IPv6 address is in brackets. Names are ASCII, so
+// that one which a user approves cannot be a look-alike.
 func ParseHost(text string, from Source) (Host, error) {
 	fail := func(format string, args ...any) (Host, error) {
 		return Host{}, fmt.Errorf("%q %s", text, fmt.Sprintf(format, args...))
@@ -55,12 +54,9 @@ func ParseHost(text string, from Source) (Host, error) {
 	h.Name = name
 	if name != "*" {
 		domain, wild := strings.CutPrefix(name, "*.")
-		if ascii, err := idna.Lookup.ToASCII(domain); err == nil {
-			domain = ascii
-		}
 		var ok bool
 		if h.Name, ok = CanonicalName(domain); !ok {
-			return fail("is not a host name; write one such as api.example.com or *.example.com")
+			return fail("is not a host name; write one such as api.example.com or *.example.com, and an international one in its xn-- form")
 		}
 		if wild {
 			h.Name = "*." + h.Name

@@ -110,7 +110,7 @@ func TestBadLabelsAreErrorsOnAnyImage(t *testing.T) {
 
 func TestHostGrants(t *testing.T) {
 	p := resolved(t, Request{Bundled: true, Labels: labelled("allow-hosts", `["label.test"]`), Flags: Grants{AllowHosts: []string{
-		"API.Example.com.", "*.wild.test", "exact.wild.test", "db.test:5432", "localhost:99", "bücher.test", "v6.test=[2001:db8::1]:81", "*:8080",
+		"API.Example.com.", "*.wild.test", "exact.wild.test", "db.test:5432", "localhost:99", "xn--bcher-kva.test", "v6.test=[2001:db8::1]:81", "*:8080",
 	}}})
 	for target, want := range map[string]string{
 		"api.example.com 443": "private", "api.example.com 80": "private", "api.example.com 22": "", "x.api.example.com 443": "", "xapi.example.com 443": "",
@@ -131,7 +131,7 @@ func TestHostGrants(t *testing.T) {
 	}
 	for _, bad := range []string{
 		"", "https://a.test", "192.0.2.1", "192.0.2.1:80", "[::1]:80", "::1", "0x7f.1", "2130706433", "a.test:0", "a.test:65536", "a..test", "a*.test", "*.", "a b.test",
-		"a.test,b.test", "a.test=b.test:80", "a.test=192.0.2.1", "*.test=192.0.2.1:80", "$(id).test",
+		"a.test,b.test", "a.test=b.test:80", "a.test=192.0.2.1", "*.test=192.0.2.1:80", "$(id).test", "bücher.test",
 	} {
 		if h, err := ParseHost(bad, Flag); err == nil {
 			t.Errorf("%q was read as %+v", bad, h)

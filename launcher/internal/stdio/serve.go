@@ -28,6 +28,8 @@ func Refuse(cause error) {
 // sandbox, and returns the exit status.
 func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 	catchBrokenPipe()
+	stdin, restore := pollableStdin()
+	defer restore()
 	stderr := newQueue(os.Stderr)
 	ui.SetOutput(stderr)
 	log := NewServerLog(stderr)
@@ -42,7 +44,7 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 			close(clientGone)
 		}
 	})
-	input := background(func() { _ = r.FromClient(os.Stdin) })
+	input := background(func() { _ = r.FromClient(stdin) })
 	var waited time.Duration
 	drained := background(func() {
 		select {
@@ -91,6 +93,20 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 	}
 	stderr.flush(hurriedGrace)
 	return o.Status
+}
+
+// pollableStdin lets the runtime wait for a client's pipe or socket together with
+// everything else. A blocking read would hold on to our one thread's turn.
+func pollableStdin() (stdin *os.File, restore func()) {
+	info, err := os.Stdin.Stat()
+	if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+		return os.Stdin, func() {}
+	}
+	// One socket may be both our input and our output, which must go on blocking.
+	if out, err := os.Stdout.Stat(); err != nil || os.SameFile(info, out) || unix.SetNonblock(0, true) != nil {
+		return os.Stdin, func() {}
+	}
+	return os.NewFile(0, "stdin"), func() { _ = unix.SetNonblock(0, false) }
 }
 
 // hangup is closed when the client closes our input. A read would not show
