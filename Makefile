@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo test bench stress lint vendor-hash dist
+.PHONY: build up down demo test bench stress lint docs vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -27,6 +27,9 @@ stress: up ## the long stress tests
 
 lint: ## Go, shell, Nix and workflow linters, and the vendor hash
 	@scripts/lint.sh
+
+docs: ## rewrite docs/cli.md and the spec's JSON Schema
+	MCP_BOX_UPDATE=1 go test -count=1 -run IsCurrent ./launcher/cmd/mcp-box ./launcher/internal/spec
 
 vendor-hash: ## rewrite nix/vendor-hash after the imports or go.mod change
 	@scripts/vendor-hash.sh write
