@@ -42,7 +42,10 @@ func serialBox(t *testing.T) *box {
 	must(t, err)
 	must(t, os.Chmod(root, 0o755))
 	b := &box{t: t, home: root + "/home", dir: root + "/project", as: caller}
-	b.env = []string{"HOME=" + b.home, "PATH=" + root + "/empty", "DOCKER_HOST=" + engineHost, "MCP_BOX_REGISTRY=" + os.Getenv("MCP_BOX_REGISTRY")}
+	b.env = []string{"HOME=" + b.home, "PATH=" + root + "/empty", "DOCKER_HOST=" + engineHost}
+	for _, name := range []string{"MCP_BOX_REGISTRY", "GORACE"} {
+		b.env = append(b.env, name+"="+os.Getenv(name))
+	}
 	b.mkdir(b.home)
 	b.mkdir(b.dir)
 	return b

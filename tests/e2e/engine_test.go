@@ -210,7 +210,7 @@ func TestNixFileDecidesTheContainer(t *testing.T) {
 	equal(t, "states once named", len(states()), 0)
 }
 
-func TestEngineStopsAndComesBack(t *testing.T) {
+func TestStressEngineRestart(t *testing.T) {
 	b := newBox(t)
 	onlyOnDocker(t)
 	s := newSpare(t)

@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	if !enabled {
-		fmt.Println("skipped: the end-to-end tests need an engine; run make test")
+		saySkipped()
 		os.Exit(m.Run())
 	}
 	code := 1
@@ -57,6 +57,16 @@ func TestMain(m *testing.M) {
 	removeTestImages()
 	_ = os.RemoveAll(scratch)
 	os.Exit(code)
+}
+
+// saySkipped writes to go test's own stderr if it can, since that hides the output of a package that passes.
+func saySkipped() {
+	out := os.Stdout
+	if theirs, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		defer theirs.Close()
+		out = theirs
+	}
+	fmt.Fprintln(out, "skipped: the tests that need an engine, Nix or npm; make test runs them, and go test -v lists them")
 }
 
 func setUp() (err error) {

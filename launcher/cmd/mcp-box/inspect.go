@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/kballard/go-shellquote"
 
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -13,7 +14,7 @@ type inspectCmd struct {
 }
 
 func (c *inspectCmd) Run(in *invocation) error {
-	e, all, err := running(in)
+	e, all, err := launch.Connect(in.ctx, in.host)
 	if err != nil {
 		ui.Warnf("%v", err) // the log alone can still tell
 	}

@@ -5,15 +5,13 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
 type psCmd struct{ jsonFlag }
 
 func (c *psCmd) Run(in *invocation) error {
-	_, all, err := running(in)
+	_, all, err := launch.Connect(in.ctx, in.host)
 	if err != nil {
 		return err
 	}
@@ -22,13 +20,4 @@ func (c *psCmd) Run(in *invocation) error {
 		table = append(table, []string{s.ID, s.Server, s.State, units.HumanDuration(time.Since(s.Created))})
 	}
 	return c.report(all, table)
-}
-
-func running(in *invocation) (*engine.Engine, []engine.Container, error) {
-	e, err := launch.Connect(in.ctx, in.host)
-	if err != nil {
-		return nil, nil, err
-	}
-	all, err := sandbox.Sweep(in.ctx, e)
-	return e, all, err
 }

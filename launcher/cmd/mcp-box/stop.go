@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
@@ -14,7 +15,7 @@ type stopCmd struct {
 }
 
 func (c *stopCmd) Run(in *invocation) error {
-	e, all, err := running(in)
+	e, all, err := launch.Connect(in.ctx, in.host)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func TestFinishEndsATornLogOnce(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	f := stored(t, "aaaaaaaaaaaa", "s", `{"v":1,"seq":1,"event":"start"}`+"\n"+`{"v":1,"seq":2,"ev`)
 	for range 2 {
-		if err := Finish(f.ID, "killed"); err != nil || events(t, f) != "1start 2end " {
+		if err := f.finish("killed"); err != nil || events(t, f) != "1start 2end " {
 			t.Errorf("%s: %v", events(t, f), err)
 		}
 	}

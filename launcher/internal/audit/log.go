@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -95,28 +96,22 @@ func (l *Log) Record(event string, fields Fields) error {
 // Close closes the file; later records fail.
 func (l *Log) Close() error { return l.file.Close() }
 
-// Finish writes the end record that a launcher which died could not.
-func Finish(id, cause string) error {
-	for _, f := range Files(id) {
-		var last Record
-		offset, err := f.Read(0, func(r Record) { last = r })
-		if err != nil || last.Event() == End {
-			return err
-		}
-		file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_APPEND, 0)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		info, err := file.Stat()
-		if err != nil {
-			return err
-		}
-		l := &Log{id: id, server: last.Get("server").Str, file: file, seq: last.Get("seq").Int(), torn: info.Size() > offset}
-		if l.server == "" {
-			l.server = f.Slug
-		}
-		return l.Record(End, Fields{"cause": cause})
+// finish writes the end record that a launcher which died could not.
+func (f File) finish(cause string) error {
+	var last Record
+	offset, err := f.Read(0, func(r Record) { last = r })
+	if err != nil || last.Event() == End {
+		return err
 	}
-	return nil
+	file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	l := &Log{id: f.ID, server: cmp.Or(last.Get("server").Str, f.Slug), file: file, seq: last.Get("seq").Int(), torn: info.Size() > offset}
+	return l.Record(End, Fields{"cause": cause})
 }

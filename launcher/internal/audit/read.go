@@ -179,7 +179,9 @@ func (f File) WrittenAfter(t time.Time) bool {
 // CloseAbandoned ends the logs, and drops the claims, of launchers that died.
 func CloseAbandoned() {
 	for _, claim := range state.Abandoned() {
-		_ = Finish(claim.ID, "the launcher was killed") // a log with no end says as much
+		for _, f := range Files(claim.ID) {
+			_ = f.finish("the launcher was killed") // a log with no end says as much
+		}
 		claim.Release()
 	}
 }

@@ -37,7 +37,7 @@ func failed(name string, err error) Finding {
 
 // Examine runs every check.
 func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
-	e, err := launch.Connect(ctx, hostFlag)
+	e, _, err := launch.Connect(ctx, hostFlag)
 	var info engine.Info
 	if err == nil {
 		info, err = e.Info(ctx)

@@ -43,7 +43,7 @@ func Places(sockets []string) (places []policy.Place) {
 	programs := policy.Place{What: "a place of programs that the host runs", Deep: true, ReadOK: true}
 	homes := homes()
 	add(policy.Place{What: "the home folder"}, "", homes...)
-	add(policy.Place{What: "a place with live sockets"}, "", "/tmp", "/tmp/.X11-unix")
+	add(policy.Place{What: "a place with live sockets"}, "", "/tmp")
 	add(policy.Place{What: "a place with live sockets or devices", Deep: true}, "",
 		"/run", "/proc", "/sys", "/dev", "/tmp/.X11-unix", "/nix/var", os.Getenv("XDG_RUNTIME_DIR"))
 	add(policy.Place{What: "the engine's socket"}, "", sockets...)

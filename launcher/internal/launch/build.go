@@ -34,7 +34,7 @@ func (c Catalog) Build(ctx context.Context, req Request, afresh bool) (built []B
 }
 
 func (c Catalog) buildPart(ctx context.Context, source image.Source, afresh bool) (img engine.Image, err error) {
-	e, err := Connect(ctx, c.Host)
+	e, _, err := Connect(ctx, c.Host)
 	if err != nil {
 		return img, err
 	}

@@ -24,7 +24,7 @@ type Listing struct {
 
 // List describes the bundled servers and then the spec's. It needs no engine and fetches nothing.
 func (c Catalog) List(ctx context.Context) (all []Listing) {
-	e, err := Connect(ctx, c.Host)
+	e, _, err := Connect(ctx, c.Host)
 	if err != nil {
 		ui.Warnf("%v", err)
 	}

@@ -23,8 +23,18 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// Connect finds the engine.
-func Connect(ctx context.Context, hostFlag string) (*engine.Engine, error) {
+// Connect finds the engine, clears up after dead launchers, and returns the
+// sandboxes that remain. A start leaves the clearing up until its server runs.
+func Connect(ctx context.Context, hostFlag string) (*engine.Engine, []engine.Container, error) {
+	e, err := connect(ctx, hostFlag)
+	if err != nil {
+		return nil, nil, err
+	}
+	running, err := sandbox.Sweep(ctx, e)
+	return e, running, err
+}
+
+func connect(ctx context.Context, hostFlag string) (*engine.Engine, error) {
 	endpoints, err := engine.Endpoints(hostFlag)
 	if err != nil {
 		return nil, err
@@ -84,7 +94,7 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 			return nil, err
 		}
 	}
-	if p.Engine, err = Connect(ctx, t.Host); err != nil {
+	if p.Engine, err = connect(ctx, t.Host); err != nil {
 		return nil, err
 	}
 	user, err := t.fetch(ctx, p, mode)

@@ -105,7 +105,7 @@ type Variable struct {
 func CheckName(name string) error {
 	if !madeOf(name, "_.-") {
 		// The name is not shown: a mistyped grant may have a secret in its place.
-		return errors.New("a variable's name has only letters, digits, _, . and -; write KEY=...")
+		return errors.New("a variable's name has only letters, digits, _, . and -; write KEY=VALUE")
 	}
 	if strings.HasPrefix(name, "MCP_BOX_") {
 		return fmt.Errorf("%s is set by mcp-box; choose a name that does not start with MCP_BOX_", name)

@@ -16,7 +16,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/npm"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -53,15 +52,11 @@ func (p *pruner) remove(kind, name string, do func() error) {
 
 // Run prunes, and goes on past what it cannot remove.
 func Run(ctx context.Context, c launch.Catalog, o Options) ([]Item, error) {
-	p := &pruner{Options: o, removed: []Item{}}
-	var err error
-	if p.engine, err = launch.Connect(ctx, c.Host); err != nil {
-		return nil, err
-	}
-	running, err := sandbox.Sweep(ctx, p.engine)
+	e, running, err := launch.Connect(ctx, c.Host)
 	if err != nil {
 		return nil, err
 	}
+	p := &pruner{Options: o, engine: e, removed: []Item{}}
 	states, err := p.stateFolders(ctx, c, running)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package relay
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 	"unsafe"
@@ -38,7 +39,7 @@ func readLines(r io.Reader, each func(line) error) error {
 				return err
 			}
 		}
-		if readErr == io.EOF {
+		if errors.Is(readErr, io.EOF) {
 			return nil
 		} else if readErr != nil {
 			return readErr
@@ -54,7 +55,7 @@ func readLine(r *bufio.Reader) (line, error) {
 		if size += len(piece); size > MaxLine+len("\r\n") {
 			pieces = [][]byte{pieces[0], pieces[len(pieces)-1]}
 		}
-		if err == bufio.ErrBufferFull {
+		if errors.Is(err, bufio.ErrBufferFull) {
 			pieces = append(pieces, bytes.Clone(piece))
 			continue
 		}

@@ -21,7 +21,7 @@ func (r *Relay) serverLine(l line) error {
 	values, batch, err := split(l.text)
 	if err != nil {
 		r.stray(l.text)
-		return nil
+		l.text = ""
 	}
 	var forward []string
 	changed := false

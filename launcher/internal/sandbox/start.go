@@ -265,6 +265,9 @@ func (s *Sandbox) startMessage() wire.Start {
 	if m, granted := p.Workspace(); granted {
 		start.Env = append(start.Env, "MCP_BOX_WORKSPACE="+m.Mode(), "MCP_BOX_HOST_WORKSPACE="+strings.TrimSuffix(m.Source+"\n"+m.Given, "\n"))
 	}
+	if s.Terminal != nil {
+		start.Env = append(start.Env, "TERM=xterm")
+	}
 	for _, v := range s.Values {
 		start.Env = append(start.Env, v.Name+"="+v.Text)
 	}

@@ -177,7 +177,7 @@ func (d *document) grant(e entry, g *policy.Grants) (flag string) {
 func (d *document) variables(e entry) (words []string) {
 	for _, v := range d.mapping(e.value, e.key) {
 		if err := policy.CheckName(v.key); err != nil {
-			d.failAt(v.line, "%s: %v", e.key, strings.Replace(err.Error(), "KEY=...", "KEY: VALUE", 1))
+			d.failAt(v.line, "%s: %v", e.key, strings.Replace(err.Error(), "KEY=VALUE", "KEY: VALUE", 1))
 		} else if e.key == "env" && v.value.Type() == ast.NullType {
 			words = append(words, v.key)
 		} else if text, ok := d.scalar(v.value, v.key, e.key == "env"); ok {

@@ -78,7 +78,7 @@ func TestJSONAndAnchors(t *testing.T) {
 	const want = "a shell [/é😀] false [--pids 20]\nb shell [/é😀] false [--pids 30]"
 	for _, text := range []string{
 		`{"version":1,"servers":{"a":{"server":"shell","args":["\/\u00e9\ud83d\ude00"],"pids":20},"b":{"server":"shell","args":["/é😀"],"pids":30}}}`,
-		"{\n\t\"servers\": {\n\t\t\"a\": {\"server\": \"shell\", \"args\": [\"/é😀\"], \"pids\": 20},\n\t\t\"b\": {\n\t\t\t\"server\": \"shell\", \"args\": [\"/é😀\"], \"pids\": 30\n\t\t}\n\t},\n\t\"version\": 1\n}",
+		"// mine\n{\n\t/* all */ \"servers\": {\n\t\t\"a\": {\"server\": \"shell\", \"args\": [\"/é😀\"], \"pids\": 20},\n\t\t\"b\": {\n\t\t\t\"server\": \"shell\", \"args\": [\"/é😀\"], \"pids\": 30\n\t\t}\n\t},\n\t\"version\": 1\n}",
 		"version: 1\nservers:\n  a: &base {server: shell, args: [/é😀], pids: 20}\n  b:\n    pids: 30\n    <<: *base",
 	} {
 		if got := describe(t, text); got != want {
@@ -117,6 +117,8 @@ func TestErrorsGiveFileLineAndFix(t *testing.T) {
 	}
 	cases := map[string]string{
 		"":                                 ":1: the file is empty",
+		"```yaml\nversion: 1\n```":         "Markdown fence",
+		"version:\u00a01\nservers: {}":     "no-break spaces",
 		head + "server: fetch":             `:5: "server" is a duplicate of the key on line 4`,
 		head + "pids: 20\n  a: {}":         `:6: "a" is a duplicate of the key on line 3`,
 		`{"version":1,"version":1}`:        "duplicate",

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
+	"github.com/tailscale/hujson"
 )
 
 const (
@@ -36,7 +38,7 @@ func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 
 // parse returns the file's one top-level value, or nil after an error.
 func (d *document) parse(text string) ast.Node {
-	tokens := lexer.Tokenize(text)
+	tokens := lexer.Tokenize(withoutJSONComments(text))
 	depth := 0
 	for _, t := range tokens {
 		switch t.Type {
@@ -53,7 +55,7 @@ func (d *document) parse(text string) ast.Node {
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		d.failAt(syntax.GetToken().Position.Line, "%s; check the indentation (spaces, not tabs), and quote values that start with *, @ or hold \": \"", syntax.GetMessage())
+		d.failAt(syntax.GetToken().Position.Line, "%s; %s", syntax.GetMessage(), syntaxFix(text))
 		return nil
 	} else if err != nil {
 		d.failAt(1, "%v", err)
@@ -79,6 +81,26 @@ func (d *document) parse(text string) ast.Node {
 		d.anchors[name] = anchor.Value
 	}
 	return docs[0].Body
+}
+
+// withoutJSONComments blanks the comments that editors allow in JSON, and keeps every line where it was.
+func withoutJSONComments(text string) string {
+	if start := strings.TrimSpace(text); strings.IndexAny(start, "{/") == 0 && strings.Count(text, "[")+strings.Count(text, "{") < 50_000 {
+		if standard, err := hujson.Standardize([]byte(text)); err == nil {
+			return string(standard)
+		}
+	}
+	return text
+}
+
+func syntaxFix(text string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		return "remove the Markdown fence (```) around the spec"
+	case strings.Contains(text, "\u00a0"):
+		return "replace the file's no-break spaces with spaces"
+	}
+	return `check the indentation (spaces, not tabs), and quote values that start with * or @, or hold ": "`
 }
 
 // value looks through anchors and aliases. It is nil after an error.

@@ -17,11 +17,11 @@ import (
 
 // Together these keep a promise: no container is left 5 s after the client has gone.
 const (
-	drainPatience = 3 * time.Second        // for an answer, after the end of input
-	inputGrace    = 2 * time.Second        // for the server to exit at the end of its input
-	signalGrace   = time.Second            // for it to exit on a signal
-	hurriedGrace  = 300 * time.Millisecond // for each of those, once it has kept us waiting
-	exitDeadline  = 4 * time.Second        // for ourselves, after a signal
+	drainPatience = 3500 * time.Millisecond // for an answer, after the end of input
+	inputGrace    = 2 * time.Second         // for the server to exit at the end of its input
+	signalGrace   = time.Second             // for it to exit on a signal
+	hurriedGrace  = 200 * time.Millisecond  // for each of those, once it has kept us waiting
+	exitDeadline  = 4 * time.Second         // for ourselves, after a signal
 )
 
 // Interrupted is the cause of a context that a signal ended.
