@@ -12,31 +12,30 @@ import (
 	"github.com/lowcache/mcp-box/tests/npm"
 )
 
-// starter times a start, and adds what sample finds while the server is up to seen.
-func starter(command []string, seen *series, sample func(*peer) float64) func() float64 {
+// starter times a start, and calls look while the server is up.
+func starter(command []string, look func(*peer)) func() float64 {
 	return func() float64 {
 		p := connect(command)
 		defer p.close()
-		if seen != nil {
-			*seen = append(*seen, sample(p))
-		}
+		look(p)
 		return p.startMs
 	}
 }
 
 func starts() {
-	var ours, theirs series
-	resident := func(p *peer) float64 {
-		p.timer("run_command", object{"command": "sleep 0.1; echo up"}, "up")()
-		return memory(p.cmd.Process.Pid, "VmRSS")
+	var resident, private [3]series
+	var contenders []func() float64
+	for i, command := range [][]string{baseline("shell"), boxed("shell"), boxed("shell", "--allow-host", "api.example.com")} {
+		contenders = append(contenders, starter(command, func(p *peer) {
+			p.timer("run_command", object{"command": "sleep 0.1; echo up"}, "up")()
+			resident[i], private[i] = append(resident[i], memory(p.cmd.Process.Pid, "VmRSS")), append(private[i], memory(p.cmd.Process.Pid, "RssAnon"))
+		}))
 	}
-	s := interleave(31,
-		starter(baseline("shell"), &theirs, resident),
-		starter(boxed("shell"), &ours, resident),
-		starter(boxed("shell", "--allow-host", "api.example.com"), new(series), resident))
+	s := interleave(31, contenders...)
 	row("process start to the `initialize` reply", "ms", s[1], s[0], 0.60)
 	row("the same with a host allow-list", "ms", s[2], s[0], 0.65)
-	row("resident memory of the launcher, against the docker CLI", "MiB", ours, theirs, 0.6)
+	row("resident memory of the launcher, against the docker CLI", "MiB", resident[1], resident[0], 0.6)
+	row("the part of that which is not shared program text", "MiB", private[1], private[0], 0)
 }
 
 func calls() {
@@ -79,8 +78,8 @@ func filesystem() {
 	reference := baseline(node, "-w", dir, "--mount", must(npm.Install())+":/node_modules", "--",
 		"/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js", "/workspace")
 	var ourMemory, theirMemory series
-	inContainer := func(*peer) float64 { return containerMemory() }
-	s := interleave(15, starter(boxed("filesystem", "-w", dir), &ourMemory, inContainer), starter(reference, &theirMemory, inContainer))
+	into := func(s *series) func(*peer) { return func(*peer) { *s = append(*s, containerMemory()) } }
+	s := interleave(15, starter(boxed("filesystem", "-w", dir), into(&ourMemory)), starter(reference, into(&theirMemory)))
 	row("filesystem server: first reply", "ms", s[0], s[1], 0.30)
 	row("filesystem server: memory, with the guest", "MiB", ourMemory, theirMemory, 0.35)
 

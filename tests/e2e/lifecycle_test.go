@@ -62,6 +62,22 @@ func TestPipedRequestsAreAnswered(t *testing.T) {
 	equal(t, "containers after the exit", len(b.containers()), 0)
 }
 
+func TestOutputIsNeverLostInSilence(t *testing.T) {
+	b := newBox(t)
+	p := b.open(fixtureArgs(t)...)
+	p.post("tools/call", callParams("act", object{"do": "big", "on": "1000000"})...)
+	must(t, p.in.Close())
+	eventually(t, time.Minute, "the call is answered", func() bool { return len(b.records("result")) == 1 })
+	b.awaitNoContainer()
+	time.Sleep(time.Second) // a slow reader
+	equal(t, "the answer's size", strings.Count(p.line(), "x") >= 1000000, true)
+	equal(t, "the status", p.wait(), 0)
+
+	for _, words := range []string{"-- seq 500000", "<" + b.write("request", initialize)} {
+		b.finish(b.program("/bin/sh", "-c", launcher+" run shell >/dev/full "+words)).exits(125, "no space left")
+	}
+}
+
 func TestWaitingRequestsHearWhyTheServerIsGone(t *testing.T) {
 	b := newBox(t)
 	p := b.connect(fixtureArgs(t)...)

@@ -147,6 +147,7 @@ func TestPublicAndWildcardsThroughAProxy(t *testing.T) {
 	b.run("run", "fetch", "--", "curl", "-sS", "http://b.test").prints("hello")
 	b.run("run", "fetch", "--profile", "internet-off", "--", "curl", "-sS", "http://c.test").exits(6)
 	b.sh("curl -sS http://direct.test:"+port, "--allow-host", "direct.test=127.0.0.1:"+port).prints("hello")
+	b.with("HTTPS_PROXY=http://me:50%off@proxy.test").sh("curl -sS http://direct.test:"+port, "--allow-host", "direct.test=127.0.0.1:"+port).exits(56, "HTTPS_PROXY is not a URL")
 	contains(t, asked.String(), "CONNECT a.example.test:80 Basic bWU6cGFzcw==", "CONNECT a.example.test:8080")
 	equal(t, "the proxy saw a denied or exempt name", strings.Contains(asked.String(), "c.test") || strings.Contains(asked.String(), "direct.test"), false)
 	equal(t, "files with the proxy's password", len(grep(b.state(), "me:pass")), 0)

@@ -155,6 +155,17 @@ func TestLockingAgainShowsTheDifferenceAndAsks(t *testing.T) {
 	equal(t, "the lock of the same servers", b.read("mcp-box.lock"), first)
 }
 
+func TestLockCannotLendAnImageABundledOnesTrust(t *testing.T) {
+	b := newBox(t)
+	b.write("mcp-box.yaml", "version: 1\nservers: {fetch: {}}")
+	foreign := b.run("build", "--missing", "--json", fixtureImage(t, labels("network", "public"))).json().Get("0.image").Str
+	for id, network := range map[string]string{imageIDs["fetch"]: "public", foreign: "none"} {
+		b.write("mcp-box.lock", `{"version":1,"servers":{"fetch":{"server":"fetch","image":{"id":"`+id+`"}}}}`)
+		b.run("allow", "-f", "mcp-box.yaml").ok()
+		equal(t, "the network", b.run("run", "fetch", "-f", "mcp-box.yaml", "--dry-run", "--json").json().Get("policy.network.value").Str, network)
+	}
+}
+
 func TestLockRunsExactlyItsImage(t *testing.T) {
 	b := newBox(t)
 	b.write("s.tar", string(fixtureArchive(t, "x:y", object{"Env": []string{"OWN=locked"}})))
@@ -163,7 +174,7 @@ func TestLockRunsExactlyItsImage(t *testing.T) {
 	b.run("lock", "-f", "mcp-box.yaml").ok()
 	report := func() result { return b.run("run", "s", "-f", "mcp-box.yaml", "--exec", "--", "/fixture", "report") }
 	b.write("s.tar", string(fixtureArchive(t, "x:y", object{"Env": []string{"OWN=swapped"}})))
-	report().ok(`"own":"locked"`)
+	report().ok(`"own":"locked"`, "the lock's tools do not apply")
 
 	id := gjson.Get(b.read("mcp-box.lock"), "servers.s.image.id").Str
 	b.write("mcp-box.lock", strings.Replace(b.read("mcp-box.lock"), id, "sha256:"+strings.Repeat("0", 64), 1))

@@ -11,20 +11,15 @@ import (
 )
 
 type specFlag struct {
-	File *string `short:"f" placeholder:"SPEC" help:"The spec to read, instead of the default one."`
+	File string `short:"f" placeholder:"SPEC" help:"The spec to read, instead of the default one."`
 }
 
 // open reads the spec. A server that is no name cannot be in one, so a broken default spec does not stop it.
 func (f specFlag) open(in *invocation, server string) (launch.Catalog, error) {
-	switch {
-	case f.File != nil && *f.File == "":
-		return launch.Catalog{}, ui.Usagef("-f is empty; give the spec's path")
-	case f.File != nil:
-		return launch.Open(*f.File, in.host)
-	case strings.Contains(server, ":"):
+	if f.File == "" && strings.Contains(server, ":") {
 		return launch.Catalog{Host: in.host}, nil
 	}
-	return launch.Open("", in.host)
+	return launch.Open(f.File, in.host)
 }
 
 // require is open for commands that are of no use without a spec.

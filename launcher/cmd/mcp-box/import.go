@@ -12,11 +12,11 @@ import (
 )
 
 type importCmd struct {
-	Client string  `required:"" placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode or openclaw."`
-	Scope  string  `enum:"user,project,local" default:"user" help:"The client's servers for the user, for the project in this folder, or (claude-code) local to it."`
-	Path   string  `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
-	File   *string `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one."`
-	Write  bool    `help:"Fetch the servers, add them to the spec, and make their entries run mcp-box."`
+	Client string `required:"" placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode or openclaw."`
+	Scope  string `enum:"user,project,local" default:"user" help:"The client's servers for the user, for the project in this folder, or (claude-code) local to it."`
+	Path   string `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
+	File   string `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one."`
+	Write  bool   `help:"Fetch the servers, add them to the spec, and make their entries run mcp-box."`
 	jsonFlag
 }
 
@@ -26,10 +26,8 @@ func (c *importCmd) Run(in *invocation) error {
 		return ui.Usagef("%w", err)
 	}
 	specPath := spec.DefaultPath()
-	if c.File != nil && *c.File == "" {
-		return ui.Usagef("-f is empty; give the spec's path")
-	} else if c.File != nil {
-		specPath = host.Absolute(*c.File)
+	if c.File != "" {
+		specPath = host.Absolute(c.File)
 	}
 	plan, err := importer.NewPlan(from, specPath)
 	if err != nil {

@@ -113,6 +113,11 @@ func execute(args []string) error {
 	if name := command.Selected().Name; len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
 		return ui.Usagef("%s takes nothing after --; see mcp-box help %[1]s", name)
 	}
+	for _, step := range command.Path { // an unset shell variable must not drop a restriction
+		if step.Flag != nil && command.FlagValue(step.Flag) == "" {
+			return ui.Usagef("--%s is empty; give it a value, or leave it out", step.Flag.Name)
+		}
+	}
 	in.host = cli.Global.Host
 	if err = command.Run(in, parser); err != nil && in.ctx.Err() != nil && !errors.As(err, new(exitStatus)) {
 		return context.Cause(in.ctx)

@@ -18,7 +18,7 @@ type runCmd struct {
 }
 
 func (runCmd) Help() string {
-	return "Words after -- are the server's arguments. On a bundled server, words that do not start with - or /workspace are a command to run in its place."
+	return "Words after -- are the server's arguments. On a bundled server, they are a command to run in its place, unless the first starts with - or is /workspace."
 }
 
 func (c *runCmd) Run(in *invocation) error {

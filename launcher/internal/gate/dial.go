@@ -33,7 +33,16 @@ type dialer struct {
 }
 
 func hostDialer() dialer {
-	return dialer{net.DefaultResolver, httpproxy.FromEnvironment().ProxyFunc(), localNetworks}
+	config := httpproxy.FromEnvironment()
+	proxy := config.ProxyFunc()
+	// The library takes a setting that it cannot parse for no setting, which would go round the proxy.
+	parsed, _ := (&httpproxy.Config{HTTPSProxy: config.HTTPSProxy}).ProxyFunc()(&url.URL{Scheme: "https", Host: "host.invalid"})
+	if config.HTTPSProxy != "" && parsed == nil {
+		proxy = func(*url.URL) (*url.URL, error) {
+			return nil, errors.New("HTTPS_PROXY is not a URL; mend it, with %-escapes in any password, or unset it")
+		}
+	}
+	return dialer{net.DefaultResolver, proxy, localNetworks}
 }
 
 func localNetworks() (networks []netip.Prefix) {
@@ -72,7 +81,7 @@ func (d dialer) dial(ctx context.Context, route policy.Host, name string, port u
 		}
 	}
 	if err != nil {
-		return nil, false, errors.New("HTTPS_PROXY is not a URL; mend or unset it")
+		return nil, false, err
 	} else if proxy != nil {
 		conn, err = d.tunnel(ctx, proxy, address)
 		return conn, true, err

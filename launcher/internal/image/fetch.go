@@ -120,6 +120,15 @@ func PinOf(s Source, found engine.Image) Pin {
 	return Pin{ID: found.ID}
 }
 
+// IsBundled reports whether pin is the bundled image of s: this launcher's, or a published one.
+func IsBundled(ctx context.Context, e *engine.Engine, s Source, pin Pin) bool {
+	if pin.Ref != "" {
+		return Source{Registry, pin.Ref}.Name() == Source{Registry, repository(s.Image().Ref)}.Name()
+	}
+	own, err := Find(ctx, e, s)
+	return err == nil && own.ID == pin.ID
+}
+
 // EnsurePinned returns the pinned image, or fails: it never stands another in for it.
 func EnsurePinned(ctx context.Context, e *engine.Engine, s Source, pin Pin) (engine.Image, error) {
 	if pin.Ref != "" {

@@ -102,9 +102,14 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 		return nil, err
 	}
 
+	// A lock may name any image for a bundled server, and is no reason to trust its labels.
+	bundled := t.Source.Image().Kind == image.Bundled && (t.Pin == nil || image.IsBundled(ctx, p.Engine, t.Source, t.Pin.Image))
 	var notes []string
-	if p.Plan.Policy, notes, err = t.resolve(p.Plan.Image.Labels); err != nil {
+	if p.Plan.Policy, notes, err = t.resolve(p.Plan.Image.Labels, bundled); err != nil {
 		return nil, err
+	}
+	if mode == ForRun && !t.Relayed() && t.specRestrictsTools() {
+		notes = append(notes, "a command is not read as MCP, so the spec's tool rules and the lock's tools do not apply; if it is a server, add --allow-tool '*'")
 	}
 	for _, note := range notes {
 		ui.Warnf("%s", note)

@@ -78,7 +78,7 @@ func (c Catalog) Target(req Request) (*Target, error) {
 		return nil, ui.Usagef("--exec needs a command; put it after --")
 	}
 	var err error
-	if t.policy, _, err = t.resolve(nil); err != nil {
+	if t.policy, _, err = t.resolve(nil, false); err != nil {
 		return nil, err
 	}
 	if t.policy.InstallScripts.Value && t.Source.Kind != image.Package {
@@ -112,9 +112,9 @@ func (t *Target) findSource() (err error) {
 }
 
 // resolve returns the policy under an image's labels, with its mounts checked.
-func (t *Target) resolve(labels map[string]string) (policy.Policy, []string, error) {
+func (t *Target) resolve(labels map[string]string, bundled bool) (policy.Policy, []string, error) {
 	p, notes, err := policy.Resolve(policy.Request{
-		Labels: labels, Bundled: t.Source.Image().Kind == image.Bundled, Spec: t.Entry.Grants, Flags: t.Grants,
+		Labels: labels, Bundled: bundled, Spec: t.Entry.Grants, Flags: t.Grants,
 	})
 	if _, byUser := errors.AsType[*policy.GrantError](err); byUser {
 		return p, nil, ui.Usagef("%w", err)
@@ -143,14 +143,16 @@ func (t *Target) words() (words []string, command bool) {
 }
 
 // Relayed reports whether the streams carry MCP. A command's do not, unless a
-// spec declares it as the server, or it comes with tool rules or a lock: those
-// must never go unenforced.
+// spec declares it as the server, or it comes with tool rules or a lock.
 func (t *Target) Relayed() bool {
 	words, command := t.words()
-	hasRules := func(g policy.Grants) bool { return len(g.AllowTools)+len(g.DenyTools) > 0 }
 	fromSpec := len(words) > len(t.Words)
-	return !command || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || hasRules(t.Entry.Grants) || t.Pin != nil)
+	return !command || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || t.specRestrictsTools())
 }
+
+func hasRules(g policy.Grants) bool { return len(g.AllowTools)+len(g.DenyTools) > 0 }
+
+func (t *Target) specRestrictsTools() bool { return hasRules(t.Entry.Grants) || t.Pin != nil }
 
 // StateName names the folder that --state gives this server. Versions of one
 // server share it; same-named servers of two projects do not.

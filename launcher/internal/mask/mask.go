@@ -28,14 +28,22 @@ type secret struct{ text, mark string }
 // Masker masks a set of values. The zero value masks nothing.
 type Masker struct{ secrets []secret } // longest first
 
-// Add masks value as [masked:NAME], also where a server has put it in JSON of its own.
+// Add masks value as [masked:NAME], also as it comes out of JSON that a server
+// made itself, a host name, or a program that works line by line.
 func (m *Masker) Add(name, value string) {
 	if len(value) < MinLength {
 		return
 	}
 	goStyle, _ := json.Marshal(value)
-	for _, form := range slices.Compact([]string{value, unquoted(Quote(value)), unquoted(string(goStyle))}) {
-		m.secrets = append(m.secrets, secret{form, "[masked:" + name + "]"})
+	forms := []string{value, unquoted(Quote(value)), unquoted(string(goStyle)), strings.ToLower(value)}
+	for line := range strings.Lines(value) {
+		forms = append(forms, strings.TrimSpace(line))
+	}
+	slices.Sort(forms)
+	for _, form := range slices.Compact(forms) {
+		if len(form) >= MinLength {
+			m.secrets = append(m.secrets, secret{form, "[masked:" + name + "]"})
+		}
 	}
 	slices.SortStableFunc(m.secrets, func(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) })
 }

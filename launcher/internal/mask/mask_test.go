@@ -35,6 +35,15 @@ func TestJSON(t *testing.T) {
 	}
 }
 
+func TestOtherForms(t *testing.T) {
+	m := &Masker{}
+	m.Add("K", "First-Line \nsecond-line\n}")
+	m.Add("T", "AbCdEfGh")
+	if got := m.String("First-Line, second-line } abcdefgh.test"); got != "[masked:K], [masked:K] } [masked:T].test" {
+		t.Error(got)
+	}
+}
+
 func TestCopyHoldsBackOnlyAPossibleStart(t *testing.T) {
 	if cut := masker().safeCut("ready> 0123"); cut != len("ready> ") {
 		t.Errorf("cut at %d", cut)

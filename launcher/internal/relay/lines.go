@@ -28,6 +28,11 @@ type line struct {
 
 func (l line) tooLong() bool { return l.head != "" }
 
+func ends(text string) line {
+	n := min(len(text), keptEnds)
+	return line{head: text[:n], tail: text[len(text)-n:]}
+}
+
 // readLines calls each for every line that is not blank, until r ends or each fails.
 func readLines(r io.Reader, each func(line) error) error {
 	reader := bufio.NewReaderSize(r, readSize)
@@ -65,7 +70,7 @@ func readLine(r *bufio.Reader) (line, error) {
 		joined := bytes.Join(pieces, nil)
 		text := unsafe.String(unsafe.SliceData(joined), len(joined)) // joined is ours alone
 		if size > MaxLine && size-(len(text)-len(strings.TrimRight(text, "\r\n"))) > MaxLine {
-			return line{head: text[:keptEnds], tail: text[len(text)-keptEnds:]}, err
+			return ends(text), err
 		}
 		return line{text: text}, err
 	}
@@ -77,13 +82,13 @@ func write(w io.Writer, text string) error {
 	return err
 }
 
-// remains finds what it can of a line that is too long. SDKs put the id first or last.
+// remains finds what it can in the ends of a line. SDKs put the id first or last.
 func (l line) remains() (m message) {
 	m.id, m.method = gjson.Get(l.head, "id"), gjson.Get(l.head, "method").Str
 	if i := strings.LastIndex(l.tail, `"id"`); i >= 0 && gjson.Valid("{"+l.tail[i:]) {
 		m.id = gjson.Get("{"+l.tail[i:], "id")
 	}
-	if !isID(m.id) {
+	if !isID(m.id) || !gjson.Valid(m.id.Raw) {
 		m.id = gjson.Result{}
 	}
 	m.response = gjson.Get(l.head, "result").Exists() || strings.Contains(l.head, `"result":`) && m.method == ""

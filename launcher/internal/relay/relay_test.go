@@ -122,6 +122,15 @@ func TestUnrecordedCallIsRefused(t *testing.T) {
 	}
 }
 
+func TestMalformedAnswerBecomesAnError(t *testing.T) {
+	r := newRig()
+	r.fromClient(call(1, "t") + call(2, "t"))
+	r.fromServer(`{"jsonrpc":"2.0","id":1,"result":{"n":NaN}}` + "\n" + `{"result":{"n":NaN},"jsonrpc":"2.0","id":2}`)
+	if got := r.toClient.String(); strings.Count(got, "answer is malformed") != 2 || r.owesAnswers() {
+		t.Error(got)
+	}
+}
+
 func TestSubscriptionIsNotWaitedFor(t *testing.T) {
 	r := newRig()
 	r.fromClient(`{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen"}`)

@@ -3,6 +3,7 @@ package relay
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -21,7 +22,10 @@ func (r *Relay) serverLine(l line) error {
 	values, batch, err := split(l.text)
 	if err != nil {
 		r.stray(l.text)
-		l.text = ""
+		if !strings.Contains(l.text, `"jsonrpc"`) {
+			return nil //nolint:nilerr // it is a log line
+		}
+		return r.sendIfAny(r.discard(ends(l.text).remains(), "the server's answer is malformed: "+err.Error()))
 	}
 	var forward []string
 	changed := false

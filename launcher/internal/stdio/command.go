@@ -37,16 +37,14 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 		_, _ = io.Copy(s.Stdio, os.Stdin)
 		_ = s.Stdio.Close()
 	}()
-	readerGone := make(chan struct{})
+	stdout := newOutput(os.Stdout)
 	stderr := background(func() {
 		_ = deliver(os.Stderr, s.Stderr)
 		_, _ = io.Copy(io.Discard, s.Stderr)
 	})
 	finished := background(func() {
-		if err := deliver(os.Stdout, s.Stdio); errors.Is(err, syscall.EPIPE) {
-			close(readerGone)
-			_, _ = io.Copy(io.Discard, s.Stdio)
-		}
+		_ = deliver(stdout, s.Stdio)
+		_, _ = io.Copy(io.Discard, s.Stdio)
 		<-stderr
 		<-s.Ended()
 	})
@@ -54,7 +52,7 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 	why := ""
 	select {
 	case <-finished:
-	case <-readerGone:
+	case <-stdout.broken:
 		why = "its output was closed"
 		s.Signal("SIGPIPE")
 		within(signalGrace, s.Ended())
@@ -63,7 +61,8 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 		within(hurriedGrace, finished)
 	}
 	restore()
-	o := s.Close(why)
+	o := stdout.judge(s.Kill(why))
+	s.Finish(o)
 	if o.Failed {
 		ui.Error(errors.New(o.Cause))
 	}

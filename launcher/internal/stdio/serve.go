@@ -30,26 +30,22 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 	catchBrokenPipe()
 	stdin, restore := pollableStdin()
 	defer restore()
+	stdout := newOutput(os.Stdout)
 	stderr := newQueue(os.Stderr)
 	ui.SetOutput(stderr)
 	log := NewServerLog(stderr)
 	log.Follow(s)
 	r := relay.New(relay.Config{
 		Audit: s.Audit, Mask: s.Mask, Rules: s.Plan.Policy.Tools, Pinned: pinned, Mounts: s.Plan.Policy.Mounts, Stray: log.Stray(),
-	}, os.Stdout, s.Stdio)
+	}, stdout, s.Stdio)
 
-	clientGone := make(chan struct{})
-	output := background(func() {
-		if err := r.FromServer(s.Stdio); errors.Is(err, unix.EPIPE) {
-			close(clientGone)
-		}
-	})
+	output := background(func() { _ = r.FromServer(s.Stdio) })
 	input := background(func() { _ = r.FromClient(stdin) })
 	var waited time.Duration
 	drained := background(func() {
 		select {
 		case <-input:
-		case <-hangup():
+		case <-hangup(stdin):
 		}
 		began := time.Now()
 		r.Drain(drainPatience)
@@ -70,14 +66,22 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 		} else {
 			wind(s, hurriedGrace, hurriedGrace)
 		}
-	case <-clientGone:
+	case <-stdout.broken:
 		why = "the client stopped listening"
 		wind(s, hurriedGrace, hurriedGrace)
 	case <-ctx.Done():
 		why = forward(ctx, s)
 	}
 	o := s.Kill(why)
-	within(hurriedGrace, output)
+	// The container is gone, so a slow client can have time to take what was answered.
+	select {
+	case <-output:
+	case <-ctx.Done():
+		within(hurriedGrace, output)
+	case <-time.After(deliveryPatience):
+		o.Status, o.Cause, o.Failed = statusFailure, "the client stopped reading, so it lacks some answers; read the output as it comes", true
+	}
+	o = stdout.judge(o)
 
 	cause := o.Cause
 	// A server that exits by itself has died; so has one that fails before its first answer.
@@ -111,8 +115,12 @@ func pollableStdin() (stdin *os.File, restore func()) {
 
 // hangup is closed when the client closes our input. A read would not show
 // that while lines wait behind a server that has stopped reading.
-func hangup() <-chan struct{} {
+func hangup(stdin *os.File) <-chan struct{} {
 	done := make(chan struct{})
+	if info, err := stdin.Stat(); err == nil && info.Mode().IsRegular() {
+		close(done) // a file has its end from the start
+		return done
+	}
 	go func() {
 		for fds := []unix.PollFd{{Fd: 0, Events: pollHangup}}; ; {
 			if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {

@@ -15,7 +15,14 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
-// Together these keep a promise: no container is left 5 s after the client has gone.
+// statusFailure is the exit status when the fault is ours or the client's, not the server's.
+const statusFailure = 125
+
+// deliveryPatience is how long a client may take to read the last answers.
+const deliveryPatience = 10 * time.Second
+
+// Together these keep a promise: no container is left 5 s after a signal, or
+// after the end of input and the last answer.
 const (
 	drainPatience = 3500 * time.Millisecond // for an answer, after the end of input
 	inputGrace    = 2 * time.Second         // for the server to exit at the end of its input

@@ -1,0 +1,41 @@
+package stdio
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+
+	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+)
+
+// output is our stdout. It remembers the first write that failed.
+type output struct {
+	w      io.Writer
+	broken chan struct{} // closed once err is set
+	once   sync.Once
+	err    error
+}
+
+func newOutput(w io.Writer) *output { return &output{w: w, broken: make(chan struct{})} }
+
+func (o *output) Write(p []byte) (int, error) {
+	n, err := o.w.Write(p)
+	if err != nil {
+		o.once.Do(func() { o.err = err; close(o.broken) })
+	}
+	return n, err
+}
+
+// judge makes lost output a failure, unless its reader simply left, as head does.
+func (o *output) judge(outcome sandbox.Outcome) sandbox.Outcome {
+	select {
+	case <-o.broken:
+		if !errors.Is(o.err, syscall.EPIPE) && !errors.Is(o.err, syscall.ECONNRESET) {
+			return sandbox.Outcome{Status: statusFailure, Failed: true, Cause: fmt.Sprintf("output was lost: %v; send it somewhere with room", o.err)}
+		}
+	default:
+	}
+	return outcome
+}
