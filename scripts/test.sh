@@ -10,8 +10,12 @@ need docker:docker-cli # part of docker.io before Debian 13
 load_env
 export MCP_BOX_TEST_STRICT=1
 
+# The suite runs by itself, since some of its tests hold the launcher to a deadline.
+e2e() { go test -count=1 -timeout 20m -parallel 4 ./tests/e2e; }
+
 say "testing on Docker"
-go test -count=1 -timeout 20m ./...
+go list ./... | grep -v /tests/e2e | xargs go test -count=1 -timeout 20m
+e2e
 
 say "testing on Podman"
 make_engines_dir
@@ -22,4 +26,4 @@ export DOCKER_HOST=unix://$podman/docker.sock MCP_BOX_TEST_NETNS=$podman/netns M
 # An earlier run's images have the same tags, so they would pass for current.
 curl -fsS -X POST --noproxy '*' --unix-socket "$podman/docker.sock" \
 	'http://engine/v4.0.0/libpod/images/prune?all=true' >/dev/null
-go test -count=1 -timeout 20m ./tests/e2e
+e2e
