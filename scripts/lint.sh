@@ -3,6 +3,8 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 cd "$root"
+# A cache shared with another checkout replays findings under that one's paths, without their nolint comments.
+export GOLANGCI_LINT_CACHE=$root/.dev/lint-cache
 
 failed=()
 # step NAME COMMAND...
