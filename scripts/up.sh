@@ -47,15 +47,17 @@ set_up_nix() {
 	put NIX_CONFIG "$config"$'\nwarn-dirty = false'
 }
 
+nix_version() { nix --version | grep -oE '[0-9]+\.[0-9]+' | tail -n 1; }
+nix_is_old() { ! printf '2.18\n%s\n' "$(nix_version)" | sort -CV; }
+
 # Prints why the real nixpkgs cannot be used, or nothing.
 nixpkgs_obstacle() {
-	local version rev
-	version=$(nix --version | grep -oE '[0-9]+\.[0-9]+' | tail -n 1)
+	local rev
 	rev=$(jq -r .nodes.nixpkgs.locked.rev flake.lock)
 	if [[ ${MCP_BOX_DEV_PKGS:-} == host ]]; then
 		echo "MCP_BOX_DEV_PKGS asks for it"
-	elif ! printf '2.18\n%s\n' "$version" | sort -CV; then
-		echo "nixpkgs needs Nix 2.18, and this is $version"
+	elif nix_is_old; then
+		echo "nixpkgs needs Nix 2.18, and this is $(nix_version)"
 	elif ! curl -fsI -m 4 "https://github.com/NixOS/nixpkgs/archive/$rev.tar.gz" >/dev/null; then
 		echo "nixpkgs cannot be reached"
 	fi
@@ -84,6 +86,12 @@ set_up_flake() {
 	local path
 	[[ -e .git ]] || die "this is not a git checkout; run: git init && git add ."
 	path=$(jq -rn --arg root "$root" '$root | split("/") | map(@uri) | join("/")')
+	# An old Nix does not decode the URL, and a new one refuses a link.
+	if [[ $path != "$root" ]] && nix_is_old; then
+		make_engines_dir
+		path=$(engines_dir)/checkout
+		ln -sfn "$root" "$path"
+	fi
 	put MCP_BOX_FLAKE "git+file://$path?shallow=1"
 	git ls-files --others --exclude-standard '*.go' '*.nix' ':!*_test.go' | sed 's/^/    not built until you git add it: /' >&2
 }
