@@ -97,11 +97,15 @@ configure_podman() {
 
 start() {
 	if running && answers; then return; fi
-	stop
-	mkdir -p "$dir" "$run"
-	echo "$1" >"$dir/kind"
-	touch "$dir/netns"
-	unshare --net="$dir/netns" ip link set lo up
+	# A Docker that crashed needs its runtime files to find, and end, the containers that it left.
+	if [[ $1 != docker || ! -d $run ]] || running || ! mountpoint -q "$dir/netns"; then
+		stop
+		mkdir -p "$dir" "$run"
+		echo "$1" >"$dir/kind"
+		touch "$dir/netns"
+		unshare --net="$dir/netns" ip link set lo up
+	fi
+	rm -f "$run/pid" "$run/exec/containerd/containerd.pid" # a zombie would pass for a running daemon
 
 	engine_command "$1"
 	"configure_$1"

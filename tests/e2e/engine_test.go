@@ -229,6 +229,8 @@ func TestStressEngineRestart(t *testing.T) {
 		p := b.connect("run", "sqlite")
 		p.post("tools/call", callParams("read_query", object{"query": "with recursive n(i) as (select 1 union all select i+1 from n) select count(*) from n"})...)
 		eventually(t, 30*time.Second, "the call is under way", func() bool { return len(b.records("call")) > len(b.records("result")) })
+		guest := "/.mcp-box-" + b.run("ps", "--json").json().Get("0.id").Str + "/"
+		equal(t, "the guest runs", processWith(guest), true)
 		stop()
 		// An engine that stops gently lets the server answer for itself.
 		equal(t, "the call failed", gjson.Get(p.line(), "[error,result.isError]").Get("#").Int(), 1)
@@ -237,6 +239,7 @@ func TestStressEngineRestart(t *testing.T) {
 		b.run("ps").fails(125, "no Docker engine answers", "start it")
 		s.script("start")
 		b.run("ps", "--json").prints("[]")
+		equal(t, "the guest outlived the restart", processWith(guest), false)
 	}
 	b.run("run", "sqlite", "--", "true").ok()
 	equal(t, "containers", s.containers(), 0)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,6 +34,15 @@ func volumes(t *testing.T) (names []string) {
 		}
 	}
 	return names
+}
+
+// processWith reports whether any command line on this machine holds text.
+func processWith(text string) bool {
+	processes, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	return slices.ContainsFunc(processes, func(path string) bool {
+		data, _ := os.ReadFile(path)
+		return strings.Contains(string(data), text)
+	})
 }
 
 func TestStressKilledAtRandomMoments(t *testing.T) {
@@ -64,11 +74,7 @@ func TestStressKilledAtRandomMoments(t *testing.T) {
 
 	equal(t, "the containers left", fmt.Sprint(b.containers()), "[]")
 	equal(t, "the volumes", len(volumes(t)), before)
-	processes, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, path := range processes {
-		data, _ := os.ReadFile(path)
-		equal(t, "a process is left: "+string(data), strings.Contains(string(data), "sleep\x00"+marker), false)
-	}
+	equal(t, "a process is left", processWith("sleep\x00"+marker), false)
 	for _, file := range b.logFiles() {
 		lines := strings.Split(strings.TrimSpace(b.read(file)), "\n")
 		for i, line := range lines {
