@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	mcpbox "github.com/lowcache/mcp-box"
+	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -21,7 +22,7 @@ import (
 const (
 	statusFindings = 1 // check, verify, doctor or lock --check found something
 	statusUsage    = 2
-	statusFailure  = 125
+	statusFailure  = sandbox.StatusFailure
 )
 
 // CLI is the command line.

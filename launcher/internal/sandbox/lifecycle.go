@@ -94,9 +94,12 @@ func (s *Sandbox) tend(watch host.Watch) {
 	}
 }
 
+// StatusFailure is the exit status when the fault is not the command's.
+const StatusFailure = 125
+
 // Outcome is how a sandbox ended.
 type Outcome struct {
-	Status int // the command's, or 125 if that is unknown
+	Status int // the command's, or StatusFailure if that is unknown
 	Cause  string
 	// Failed means that Cause is news to the user: the command did not just run and exit.
 	Failed   bool
@@ -121,7 +124,7 @@ func (s *Sandbox) Kill(why string) Outcome {
 	close(s.closing)
 	s.chores.Wait()
 
-	o := Outcome{Status: 125, Failed: true, Findings: s.findings}
+	o := Outcome{Status: StatusFailure, Failed: true, Findings: s.findings}
 	switch violation := cmp.Or(s.violation, s.gateErr); {
 	case violation != nil:
 		o.Cause = violation.Error() + ", and was ended"

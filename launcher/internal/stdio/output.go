@@ -33,7 +33,7 @@ func (o *output) judge(outcome sandbox.Outcome) sandbox.Outcome {
 	select {
 	case <-o.broken:
 		if !errors.Is(o.err, syscall.EPIPE) && !errors.Is(o.err, syscall.ECONNRESET) {
-			return sandbox.Outcome{Status: statusFailure, Failed: true, Cause: fmt.Sprintf("output was lost: %v; send it somewhere with room", o.err)}
+			return sandbox.Outcome{Status: sandbox.StatusFailure, Failed: true, Cause: fmt.Sprintf("output was lost: %v; send it somewhere with room", o.err)}
 		}
 	default:
 	}

@@ -79,7 +79,7 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned relay.Tools) int {
 	case <-ctx.Done():
 		within(hurriedGrace, output)
 	case <-time.After(deliveryPatience):
-		o.Status, o.Cause, o.Failed = statusFailure, "the client stopped reading, so it lacks some answers; read the output as it comes", true
+		o.Status, o.Cause, o.Failed = sandbox.StatusFailure, "the client stopped reading, so it lacks some answers; read the output as it comes", true
 	}
 	o = stdout.judge(o)
 

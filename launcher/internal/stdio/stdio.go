@@ -15,9 +15,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
-// statusFailure is the exit status when the fault is ours or the client's, not the server's.
-const statusFailure = 125
-
 // deliveryPatience is how long a client may take to read the last answers.
 const deliveryPatience = 10 * time.Second
 
