@@ -9,6 +9,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
+	"github.com/lowcache/mcp-box/launcher/internal/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -59,7 +60,7 @@ func quote(text string) string {
 // yamlKey quotes a key that YAML might not read as that text.
 func yamlKey(key string) string {
 	special := []string{"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
-	if madeOf(key, "_.-") && !strings.Contains("0123456789.-", key[:1]) && !slices.Contains(special, strings.ToLower(key)) {
+	if policy.MadeOf(key, "_.-") && !strings.Contains("0123456789.-", key[:1]) && !slices.Contains(special, strings.ToLower(key)) {
 		return key
 	}
 	return quote(key)

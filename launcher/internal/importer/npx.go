@@ -115,7 +115,7 @@ func packageName(pkg string) (name string, ok bool) {
 		parts = []string{scope[1:], rest}
 	}
 	return name, !strings.HasSuffix(name, ".tgz") && !slices.ContainsFunc(parts, func(part string) bool {
-		return !madeOf(part, "._-") || part[0] == '.' || part[0] == '-'
+		return !policy.MadeOf(part, "._-") || part[0] == '.' || part[0] == '-'
 	})
 }
 

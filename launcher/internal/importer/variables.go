@@ -164,7 +164,7 @@ func looksSecret(text string) bool {
 func isToken(text string) bool {
 	prefixes := []string{"ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-", "sk-", "sk_", "rk_live_", "xoxb-", "xoxp-", "xapp-",
 		"AKIA", "AIza", "eyJ", "hf_", "npm_", "ntn_", "sbp_", "figd_", "lin_api_", "tvly-", "pplx-"}
-	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return !madeOf(string(r), "-_+") }) {
+	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return !policy.MadeOf(string(r), "-_+") }) {
 		if len(part) >= 10 && slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(part, p) }) {
 			return true
 		}
@@ -172,11 +172,11 @@ func isToken(text string) bool {
 		changes := 0
 		for i := 1; i < len(part); i++ {
 			a, b := rune(part[i-1]), rune(part[i])
-			if madeOf(part[i-1:i+1], "") && (unicode.IsDigit(a) != unicode.IsDigit(b) || unicode.IsLower(a) && unicode.IsUpper(b)) {
+			if policy.MadeOf(part[i-1:i+1], "") && (unicode.IsDigit(a) != unicode.IsDigit(b) || unicode.IsLower(a) && unicode.IsUpper(b)) {
 				changes++
 			}
 		}
-		if len(part) >= 16 && changes >= 5 || len(part) >= 32 && madeOf(part, "") {
+		if len(part) >= 16 && changes >= 5 || len(part) >= 32 && policy.MadeOf(part, "") {
 			return true
 		}
 	}
@@ -185,15 +185,8 @@ func isToken(text string) bool {
 
 // optionName returns a name from the entry if it is safe to show.
 func optionName(name string) string {
-	if len(name) > 64 || !madeOf(name, "-_.") || isToken(name) {
+	if len(name) > 64 || !policy.MadeOf(name, "-_.") || isToken(name) {
 		return "(not shown)"
 	}
 	return name
-}
-
-// madeOf reports whether s is not empty and has only ASCII letters, digits and extra.
-func madeOf(s, extra string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(extra, r)
-	})
 }

@@ -78,7 +78,7 @@ func CanonicalName(name string) (string, bool) {
 	name = strings.TrimSuffix(name, ".")
 	labels := strings.Split(name, ".")
 	for _, label := range labels {
-		if !madeOf(label, "-_") || len(label) > 63 || label[0] == '-' {
+		if !MadeOf(label, "-_") || len(label) > 63 || label[0] == '-' {
 			return "", false
 		}
 	}

@@ -67,14 +67,14 @@ func parseUser(s string) (string, error) {
 }
 
 func parseRuntime(s string) (string, error) {
-	if !madeOf(s, "._-") {
+	if !MadeOf(s, "._-") {
 		return "", fmt.Errorf("%q is not a runtime's name; use one that the engine has, such as runsc", s)
 	}
 	return s, nil
 }
 
-// madeOf reports whether s is not empty and has only ASCII letters, digits and extra.
-func madeOf(s, extra string) bool {
+// MadeOf reports whether s is not empty and has only ASCII letters, digits and extra.
+func MadeOf(s, extra string) bool {
 	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
 		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 		return !alphanumeric && !strings.ContainsRune(extra, r)
@@ -103,7 +103,7 @@ type Variable struct {
 
 // CheckName reports whether a user may set this variable.
 func CheckName(name string) error {
-	if !madeOf(name, "_.-") {
+	if !MadeOf(name, "_.-") {
 		// The name is not shown: a mistyped grant may have a secret in its place.
 		return errors.New("a variable's name has only letters, digits, _, . and -; write KEY=VALUE")
 	}
