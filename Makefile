@@ -29,7 +29,7 @@ lint: ## Go, shell, Nix and workflow linters, and the vendor hash
 	@scripts/lint.sh
 
 docs: ## rewrite docs/cli.md and the spec's JSON Schema
-	MCP_BOX_UPDATE=1 go test -count=1 -run IsCurrent ./launcher/cmd/mcp-box ./launcher/internal/spec
+	MCP_BOX_UPDATE=1 go test -count=1 -run IsCurrent ./launcher/cmd/mcp-box ./launcher/internal/config/spec
 
 vendor-hash: ## rewrite nix/vendor-hash after the imports or go.mod change
 	@scripts/vendor-hash.sh write

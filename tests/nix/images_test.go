@@ -115,8 +115,8 @@ func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
 	for _, edit := range []struct{ file, text, want string }{
 		{"README.md", "", ""},
 		{"servers/shell/added_test.go", "package main", ""},
-		{"launcher/internal/policy/added.go", "package policy", ""},
-		{"launcher/internal/wire/added.go", "package wire", "guest-image"},
+		{"launcher/internal/core/policy/added.go", "package policy", ""},
+		{"launcher/internal/core/wire/added.go", "package wire", "guest-image"},
 		{"servers/sqlite/added.go", "package main", "sqlite-image"},
 		{"nix/images/added.nix", `{ pkgs }: { package = pkgs.jq; }`, "added-image"},
 	} {

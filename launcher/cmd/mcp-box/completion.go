@@ -7,11 +7,11 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/lowcache/mcp-box/launcher/internal/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
 
 // Each script asks the launcher for the words that may follow, and falls back on file names.

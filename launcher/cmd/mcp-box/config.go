@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

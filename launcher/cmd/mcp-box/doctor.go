@@ -1,6 +1,6 @@
 package main
 
-import "github.com/lowcache/mcp-box/launcher/internal/doctor"
+import "github.com/lowcache/mcp-box/launcher/internal/tools/doctor"
 
 type doctorCmd struct{ jsonFlag }
 

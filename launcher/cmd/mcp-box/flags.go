@@ -4,9 +4,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

@@ -3,11 +3,11 @@ package main
 import (
 	"os"
 
-	"github.com/lowcache/mcp-box/launcher/internal/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/importer"
-	"github.com/lowcache/mcp-box/launcher/internal/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/importer"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

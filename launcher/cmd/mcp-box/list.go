@@ -3,7 +3,7 @@ package main
 import (
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 type listCmd struct {

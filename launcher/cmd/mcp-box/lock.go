@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/lock"
-	"github.com/lowcache/mcp-box/launcher/internal/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/lowcache/mcp-box/launcher/internal/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

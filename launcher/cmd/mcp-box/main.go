@@ -13,8 +13,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	mcpbox "github.com/lowcache/mcp-box"
+	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
-	"github.com/lowcache/mcp-box/launcher/internal/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

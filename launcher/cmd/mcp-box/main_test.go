@@ -14,7 +14,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"mcp-box": main}) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/prune"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/prune"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

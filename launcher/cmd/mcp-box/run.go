@@ -3,10 +3,10 @@ package main
 import (
 	"github.com/kballard/go-shellquote"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/relay"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
-	"github.com/lowcache/mcp-box/launcher/internal/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -43,7 +43,7 @@ func (c *runCmd) Run(in *invocation) error {
 }
 
 func run(in *invocation, t *launch.Target) (code int, err error) {
-	var pinned relay.Tools
+	var pinned filter.Tools
 	if t.Pin != nil {
 		if pinned, err = t.Pin.Pinned(); err != nil {
 			return 0, err

@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/verify"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/verify"
 )
 
 type verifyCmd struct {

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 // The bundled images link /etc/passwd and /etc/group into accountsDir.

@@ -19,7 +19,7 @@ import (
 	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 // startTimeout ends a container whose launcher died while the engine was

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 // reportLimits tells the launcher, once each, of the limits that were hit. The

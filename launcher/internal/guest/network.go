@@ -14,7 +14,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 const (

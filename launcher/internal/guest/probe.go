@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 // hello reads what the kernel says of this process. What cannot be read counts

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 // ParseEnvFile reads KEY=VALUE lines, with comments, "export" and quotes, as

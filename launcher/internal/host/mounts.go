@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 // CheckMounts resolves the links in p's mounts and refuses the unsafe ones. It changes nothing on disk.

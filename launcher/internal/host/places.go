@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/clients"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
 
 // homes are this process's home folder, and the caller's if sudo or HOME hides it.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -25,7 +25,7 @@ const maxManifest = 1 << 20
 
 // record is the file that says which image an archive, as it is now, was loaded
 // as. With it a start need not read the archive.
-func record(e *engine.Engine, file string) (string, error) {
+func record(e *docker.Engine, file string) (string, error) {
 	var stat unix.Stat_t
 	if err := unix.Stat(file, &stat); err != nil {
 		return "", fmt.Errorf("cannot read the archive %s: %w; check the path", file, err)
@@ -33,14 +33,14 @@ func record(e *engine.Engine, file string) (string, error) {
 	return state.Path(state.Archives, state.Hash(e.Host, file, fmt.Sprint(stat.Ino, stat.Size, stat.Mtim, stat.Ctim))), nil
 }
 
-func findArchive(ctx context.Context, e *engine.Engine, file string) (engine.Image, error) {
+func findArchive(ctx context.Context, e *docker.Engine, file string) (docker.Image, error) {
 	name, err := record(e, file)
 	if err != nil {
-		return engine.Image{}, err
+		return docker.Image{}, err
 	}
 	id, err := os.ReadFile(name)
 	if err != nil {
-		return engine.Image{}, engine.ErrNoImage
+		return docker.Image{}, docker.ErrNoImage
 	}
 	return e.Image(ctx, string(id))
 }
@@ -55,7 +55,7 @@ func LoadedArchives() (ids []string) {
 	return ids
 }
 
-func loadArchive(ctx context.Context, e *engine.Engine, file string) error {
+func loadArchive(ctx context.Context, e *docker.Engine, file string) error {
 	name, err := record(e, file)
 	if err != nil {
 		return err

@@ -8,13 +8,13 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// Find returns the image of s if the engine has it, and engine.ErrNoImage if not.
-func Find(ctx context.Context, e *engine.Engine, s Source) (engine.Image, error) {
+// Find returns the image of s if the engine has it, and docker.ErrNoImage if not.
+func Find(ctx context.Context, e *docker.Engine, s Source) (docker.Image, error) {
 	switch s = s.Image(); s.Kind {
 	case Bundled:
 		return e.Image(ctx, LocalName(s.Ref))
@@ -26,9 +26,9 @@ func Find(ctx context.Context, e *engine.Engine, s Source) (engine.Image, error)
 
 // Ensure returns the image of s, and fetches it if it is missing. Launchers that
 // start together share one fetch.
-func Ensure(ctx context.Context, e *engine.Engine, s Source) (engine.Image, error) {
+func Ensure(ctx context.Context, e *docker.Engine, s Source) (docker.Image, error) {
 	found, err := Find(ctx, e, s)
-	if !errors.Is(err, engine.ErrNoImage) {
+	if !errors.Is(err, docker.ErrNoImage) {
 		return found, err
 	}
 	lock, err := state.Lock(ctx, "image "+e.Host+" "+s.Image().String(), false)
@@ -36,14 +36,14 @@ func Ensure(ctx context.Context, e *engine.Engine, s Source) (engine.Image, erro
 		return found, err
 	}
 	defer lock.Close()
-	if found, err = Find(ctx, e, s); !errors.Is(err, engine.ErrNoImage) {
+	if found, err = Find(ctx, e, s); !errors.Is(err, docker.ErrNoImage) {
 		return found, err
 	}
 	return Fetch(ctx, e, s)
 }
 
 // Fetch builds, pulls or loads the image of s afresh.
-func Fetch(ctx context.Context, e *engine.Engine, s Source) (found engine.Image, err error) {
+func Fetch(ctx context.Context, e *docker.Engine, s Source) (found docker.Image, err error) {
 	switch s = s.Image(); s.Kind {
 	case Bundled:
 		err = fetchBundled(ctx, e, s.Ref)
@@ -60,7 +60,7 @@ func Fetch(ctx context.Context, e *engine.Engine, s Source) (found engine.Image,
 	return Find(ctx, e, s)
 }
 
-func pull(ctx context.Context, e *engine.Engine, ref string) error {
+func pull(ctx context.Context, e *docker.Engine, ref string) error {
 	ui.Infof("pulling %s", ref)
 	if err := e.Pull(ctx, ref, func(done string) { ui.Infof("pulled %s", done) }); err != nil {
 		return fmt.Errorf("cannot pull %s: %w", ref, err)
@@ -68,7 +68,7 @@ func pull(ctx context.Context, e *engine.Engine, ref string) error {
 	return nil
 }
 
-func fetchBundled(ctx context.Context, e *engine.Engine, name string) error {
+func fetchBundled(ctx context.Context, e *docker.Engine, name string) error {
 	buildErr := errNoNix
 	if released(name) == "" {
 		if buildErr = build(ctx, e, name); buildErr == nil || ctx.Err() != nil {
@@ -104,7 +104,7 @@ type Pin struct {
 func (p Pin) String() string { return p.Ref + p.ID }
 
 // PinOf returns the pin for the image that s led to.
-func PinOf(s Source, found engine.Image) Pin {
+func PinOf(s Source, found docker.Image) Pin {
 	if s = s.Image(); s.Kind == Bundled {
 		s = Source{Registry, repository(s.Ref)}
 	}
@@ -121,7 +121,7 @@ func PinOf(s Source, found engine.Image) Pin {
 }
 
 // IsBundled reports whether pin is the bundled image of s: this launcher's, or a published one.
-func IsBundled(ctx context.Context, e *engine.Engine, s Source, pin Pin) bool {
+func IsBundled(ctx context.Context, e *docker.Engine, s Source, pin Pin) bool {
 	if pin.Ref != "" {
 		return Source{Registry, pin.Ref}.Name() == Source{Registry, repository(s.Image().Ref)}.Name()
 	}
@@ -130,16 +130,16 @@ func IsBundled(ctx context.Context, e *engine.Engine, s Source, pin Pin) bool {
 }
 
 // EnsurePinned returns the pinned image, or fails: it never stands another in for it.
-func EnsurePinned(ctx context.Context, e *engine.Engine, s Source, pin Pin) (engine.Image, error) {
+func EnsurePinned(ctx context.Context, e *docker.Engine, s Source, pin Pin) (docker.Image, error) {
 	if pin.Ref != "" {
 		return Ensure(ctx, e, Source{Registry, pin.Ref})
 	}
 	found, err := e.Image(ctx, pin.ID)
-	if errors.Is(err, engine.ErrNoImage) {
+	if errors.Is(err, docker.ErrNoImage) {
 		found, err = Ensure(ctx, e, s)
 	}
 	if err == nil && found.ID != pin.ID {
-		return engine.Image{}, fmt.Errorf("the lock pins %s to the image %.19s, which this engine lacks, and it is now %.19s; review the change with mcp-box lock", s, pin.ID, found.ID)
+		return docker.Image{}, fmt.Errorf("the lock pins %s to the image %.19s, which this engine lacks, and it is now %.19s; review the change with mcp-box lock", s, pin.ID, found.ID)
 	}
 	return found, err
 }

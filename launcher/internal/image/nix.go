@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	mcpbox "github.com/lowcache/mcp-box"
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -33,7 +33,7 @@ func Nix() (string, bool) {
 	return path, err == nil && runtime.GOOS == "linux"
 }
 
-func build(ctx context.Context, e *engine.Engine, name string) error {
+func build(ctx context.Context, e *docker.Engine, name string) error {
 	nix, usable := Nix()
 	if !usable {
 		return errNoNix

@@ -3,7 +3,7 @@ package launch
 import (
 	"context"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
@@ -33,7 +33,7 @@ func (c Catalog) Build(ctx context.Context, req Request, afresh bool) (built []B
 	return built, err
 }
 
-func (c Catalog) buildPart(ctx context.Context, source image.Source, afresh bool) (img engine.Image, err error) {
+func (c Catalog) buildPart(ctx context.Context, source image.Source, afresh bool) (img docker.Image, err error) {
 	e, _, err := Connect(ctx, c.Host)
 	if err != nil {
 		return img, err
@@ -49,14 +49,14 @@ func (c Catalog) buildPart(ctx context.Context, source image.Source, afresh bool
 }
 
 // Fetch gets all that a first start would wait for.
-func (t *Target) Fetch(ctx context.Context, afresh bool) (engine.Image, error) {
+func (t *Target) Fetch(ctx context.Context, afresh bool) (docker.Image, error) {
 	mode := forFetch
 	if afresh {
 		mode = forRefetch
 	}
 	p, err := t.Prepare(ctx, mode)
 	if err != nil {
-		return engine.Image{}, err
+		return docker.Image{}, err
 	}
 	defer p.Close()
 	return p.Plan.Image, nil

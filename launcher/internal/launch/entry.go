@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 

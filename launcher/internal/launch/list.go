@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -56,10 +56,10 @@ func (c Catalog) List(ctx context.Context) (all []Listing) {
 	return all
 }
 
-func present(ctx context.Context, e *engine.Engine, s image.Source) string {
+func present(ctx context.Context, e *docker.Engine, s image.Source) string {
 	if e == nil {
 		return "unknown"
-	} else if _, err := image.Find(ctx, e, s); errors.Is(err, engine.ErrNoImage) {
+	} else if _, err := image.Find(ctx, e, s); errors.Is(err, docker.ErrNoImage) {
 		return "missing"
 	} else if err != nil {
 		return "unknown"

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/lock"
-	"github.com/lowcache/mcp-box/launcher/internal/relay"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
-	"github.com/lowcache/mcp-box/launcher/internal/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -63,7 +63,7 @@ func (t *Target) survey(ctx context.Context) (pin lock.Server, err error) {
 	defer context.AfterFunc(ctx, func() { s.Signal("SIGKILL") })()
 	log := stdio.NewServerLog(io.Discard)
 	log.Follow(s)
-	tools, err := relay.Survey(s.Stdio, s.Mask, io.Discard)
+	tools, err := filter.Survey(s.Stdio, s.Mask, io.Discard)
 	pin.SetTools(tools)
 	o := stdio.Shutdown(s, "its tools were listed")
 	s.Finish(o)

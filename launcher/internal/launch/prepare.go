@@ -12,20 +12,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/mask"
-	"github.com/lowcache/mcp-box/launcher/internal/npm"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Connect finds the engine, clears up after dead launchers, and returns the
 // sandboxes that remain. A start leaves the clearing up until its server runs.
-func Connect(ctx context.Context, hostFlag string) (*engine.Engine, []engine.Container, error) {
+func Connect(ctx context.Context, hostFlag string) (*docker.Engine, []docker.Container, error) {
 	e, err := connect(ctx, hostFlag)
 	if err != nil {
 		return nil, nil, err
@@ -34,18 +34,18 @@ func Connect(ctx context.Context, hostFlag string) (*engine.Engine, []engine.Con
 	return e, running, err
 }
 
-func connect(ctx context.Context, hostFlag string) (*engine.Engine, error) {
-	endpoints, err := engine.Endpoints(hostFlag)
+func connect(ctx context.Context, hostFlag string) (*docker.Engine, error) {
+	endpoints, err := docker.Endpoints(hostFlag)
 	if err != nil {
 		return nil, err
 	}
-	return engine.Connect(ctx, endpoints)
+	return docker.Connect(ctx, endpoints)
 }
 
 // sockets lists every engine's socket, in use or not: any of them is the host's root.
 func (c Catalog) sockets() (paths []string) {
-	named, _ := engine.Endpoints(c.Host)
-	for _, e := range append(named, engine.UsualSockets()...) {
+	named, _ := docker.Endpoints(c.Host)
+	for _, e := range append(named, docker.UsualSockets()...) {
 		if path, ok := e.Socket(); ok {
 			paths = append(paths, host.Absolute(path))
 		}
@@ -175,7 +175,7 @@ func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user string
 }
 
 // Find returns the image that t would run, if the engine has it.
-func (t *Target) Find(ctx context.Context, e *engine.Engine) (engine.Image, error) {
+func (t *Target) Find(ctx context.Context, e *docker.Engine) (docker.Image, error) {
 	if t.Pin != nil {
 		return e.Image(ctx, t.Pin.Image.String())
 	}
@@ -183,7 +183,7 @@ func (t *Target) Find(ctx context.Context, e *engine.Engine) (engine.Image, erro
 }
 
 // Package is the install that an npm: server needs.
-func (t *Target) Package(node engine.Image) npm.Request {
+func (t *Target) Package(node docker.Image) npm.Request {
 	return npm.Request{Package: t.Source.Ref, Pinned: t.tree, Node: node, Policy: t.policy}
 }
 

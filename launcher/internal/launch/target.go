@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/lock"
-	"github.com/lowcache/mcp-box/launcher/internal/npm"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/audit"
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -18,12 +18,12 @@ var ErrNoMatch = errors.New("no running sandbox matches")
 
 // Match returns the one running sandbox that word names: by its server, with
 // the caller's own first, or else by the start of its ID.
-func Match(all []engine.Container, word string) (string, error) {
+func Match(all []docker.Container, word string) (string, error) {
 	owner := state.Owner()
-	for _, matches := range []func(engine.Container) bool{
-		func(c engine.Container) bool { return c.Server == word && c.Owner == owner },
-		func(c engine.Container) bool { return c.Server == word },
-		func(c engine.Container) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
+	for _, matches := range []func(docker.Container) bool{
+		func(c docker.Container) bool { return c.Server == word && c.Owner == owner },
+		func(c docker.Container) bool { return c.Server == word },
+		func(c docker.Container) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
 	} {
 		var ids []string
 		for _, c := range all {
@@ -47,14 +47,14 @@ type Report struct {
 	Image   string          `json:"image"`
 	Command []string        `json:"command"`
 	Policy  *policy.Policy  `json:"policy"`  // nil if its log is another user's
-	Applied *engine.Applied `json:"applied"` // nil once it has ended
+	Applied *docker.Applied `json:"applied"` // nil once it has ended
 }
 
 // Inspect reports on a sandbox, running or ended. e is nil if no engine answers.
-func Inspect(ctx context.Context, e *engine.Engine, running []engine.Container, word string) (r Report, err error) {
+func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, word string) (r Report, err error) {
 	if r.ID, err = Match(running, word); err == nil {
 		word = r.ID
-		if r.Applied, err = e.Applied(ctx, r.ID); err != nil && !errors.Is(err, engine.ErrNoContainer) {
+		if r.Applied, err = e.Applied(ctx, r.ID); err != nil && !errors.Is(err, docker.ErrNoContainer) {
 			return r, err
 		}
 	} else if !errors.Is(err, ErrNoMatch) {

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/audit"
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
 )
 
 const (
@@ -189,13 +189,13 @@ func (s *Sandbox) discard() {
 }
 
 // remove leaves a container that it cannot remove to the next Sweep.
-func remove(e *engine.Engine, id string) {
+func remove(e *docker.Engine, id string) {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 	defer cancel()
 	_ = e.Remove(ctx, id)
 }
 
-func alive(e *engine.Engine) bool {
+func alive(e *docker.Engine) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	return e.Alive(ctx)
@@ -203,7 +203,7 @@ func alive(e *engine.Engine) bool {
 
 // Sweep clears up after launchers that died, and returns the sandboxes that remain.
 // A started container ends itself; one that was only created does not.
-func Sweep(ctx context.Context, e *engine.Engine) ([]engine.Container, error) {
+func Sweep(ctx context.Context, e *docker.Engine) ([]docker.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
 	defer cancel()
 	audit.CloseAbandoned()

@@ -15,15 +15,15 @@ import (
 	"github.com/hashicorp/yamux"
 
 	mcpbox "github.com/lowcache/mcp-box"
-	"github.com/lowcache/mcp-box/launcher/internal/audit"
-	"github.com/lowcache/mcp-box/launcher/internal/engine"
-	"github.com/lowcache/mcp-box/launcher/internal/gate"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/mask"
-	"github.com/lowcache/mcp-box/launcher/internal/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
-	"github.com/lowcache/mcp-box/launcher/internal/wire"
 )
 
 // startTimeout is for an engine that has stopped answering; a busy one can take many seconds.
@@ -31,8 +31,8 @@ const startTimeout = 2 * time.Minute
 
 // Config is one sandbox to start.
 type Config struct {
-	Engine   *engine.Engine
-	Plan     engine.Plan // Start fills in ID and Owner
+	Engine   *docker.Engine
+	Plan     docker.Plan // Start fills in ID and Owner
 	Command  []string
 	Values   []host.Value
 	CA       []byte
@@ -51,7 +51,7 @@ type Sandbox struct {
 	Stderr *yamux.Stream
 
 	claim   *state.Claim
-	stream  *engine.Stream
+	stream  *docker.Stream
 	session *yamux.Session
 	control *yamux.Stream
 	removed <-chan int
@@ -143,7 +143,7 @@ func (s *Sandbox) launch(ctx context.Context) error {
 }
 
 // InstallGuest fills the volume that every sandbox gets its PID 1 from.
-func InstallGuest(ctx context.Context, e *engine.Engine, guest engine.Image) error {
+func InstallGuest(ctx context.Context, e *docker.Engine, guest docker.Image) error {
 	claim, err := state.NewClaim()
 	if err != nil {
 		return err

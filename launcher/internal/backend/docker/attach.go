@@ -1,0 +1,74 @@
+package docker
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"sync"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+)
+
+// Stream is a container's standard input and output.
+//
+// The engine frames output with an 8-byte header that says which stream it came
+// from. stdcopy would undo that too, but through a pipe and a further goroutine,
+// which every message would pay for.
+type Stream struct {
+	hijacked types.HijackedResponse
+	unread   int64 // of the current stdout frame
+
+	mu     sync.Mutex
+	stderr []byte
+}
+
+const (
+	stdoutFrame = 1
+	keptStderr  = 2 << 10
+)
+
+// Attach connects to a created container. Closing the stream closes the container's input.
+func (e *Engine) Attach(ctx context.Context, id string) (*Stream, error) {
+	hijacked, err := e.api.ContainerAttach(ctx, Name(id), container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	return &Stream{hijacked: hijacked}, cause(err)
+}
+
+func (s *Stream) Read(p []byte) (int, error) {
+	for s.unread == 0 {
+		var header [8]byte
+		if _, err := io.ReadFull(s.hijacked.Reader, header[:]); err != nil {
+			return 0, err
+		}
+		size := int64(binary.BigEndian.Uint32(header[4:]))
+		if header[0] == stdoutFrame {
+			s.unread = size
+		} else if _, err := io.CopyN((*stderrHead)(s), s.hijacked.Reader, size); err != nil {
+			return 0, err
+		}
+	}
+	n, err := s.hijacked.Reader.Read(p[:min(int64(len(p)), s.unread)])
+	s.unread -= int64(n)
+	return n, err
+}
+
+func (s *Stream) Write(p []byte) (int, error) { return s.hijacked.Conn.Write(p) }
+
+// Close ends both directions.
+func (s *Stream) Close() error { return s.hijacked.Conn.Close() }
+
+// Stderr returns the start of what PID 1 itself wrote there: why it failed, if it did.
+func (s *Stream) Stderr() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.stderr)
+}
+
+type stderrHead Stream
+
+func (s *stderrHead) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stderr = append(s.stderr, p[:min(len(p), keptStderr-len(s.stderr))]...)
+	return len(p), nil
+}

@@ -1,0 +1,164 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/volume"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// Create makes the plan's container. Warnings name limits that the engine ignores.
+func (e *Engine) Create(ctx context.Context, p Plan) (warnings []string, err error) {
+	if err := p.check(e.Podman); err != nil {
+		return nil, err
+	}
+	config, host := p.request(e.Podman)
+	warnings, err = e.create(ctx, p.ID, config, host)
+	said := strings.ToLower(fmt.Sprint(err))
+	beyondMachine := strings.Contains(said, "range of cpus") // which is no limit at all
+	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
+	if beyondMachine || strings.Contains(said, "nanocpus can not be set") && !askedFor {
+		host.NanoCPUs = 0
+		if warnings, err = e.create(ctx, p.ID, config, host); !beyondMachine {
+			warnings = append(warnings, "CPU time cannot be limited")
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the engine refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
+	}
+	return warnings, nil
+}
+
+func (e *Engine) create(ctx context.Context, id string, config *container.Config, host *container.HostConfig) ([]string, error) {
+	if e.Podman {
+		host.Ulimits = append(host.Ulimits[:1:1], podmanLimits()...)
+	}
+	created, err := e.api.ContainerCreate(ctx, config, host, nil, nil, Name(id))
+	return created.Warnings, cause(err)
+}
+
+// Start starts a sandbox's container.
+func (e *Engine) Start(ctx context.Context, id string) error {
+	return cause(e.api.ContainerStart(ctx, Name(id), container.StartOptions{}))
+}
+
+// Removed returns a channel that gets the container's exit status once it is
+// gone, or -1 if that is unknown. Call it before Start.
+func (e *Engine) Removed(ctx context.Context, id string) <-chan int {
+	results, failures := e.api.ContainerWait(ctx, Name(id), container.WaitConditionRemoved)
+	status := make(chan int, 1)
+	go func() {
+		select {
+		case result := <-results:
+			status <- int(result.StatusCode)
+		case <-failures:
+			status <- -1
+		}
+	}()
+	return status
+}
+
+// Stop signals a sandbox, kills it after grace, and waits until it is gone.
+func (e *Engine) Stop(ctx context.Context, id string, grace time.Duration) error {
+	err := e.api.ContainerStop(ctx, Name(id), container.StopOptions{Timeout: new(int(grace.Seconds()))})
+	if err != nil && !errdefs.IsNotFound(err) {
+		return cause(err)
+	}
+	return e.Remove(ctx, id)
+}
+
+// Remove kills and removes a sandbox's container, and waits until it is gone.
+func (e *Engine) Remove(ctx context.Context, id string) error {
+	for {
+		err := e.api.ContainerRemove(ctx, Name(id), container.RemoveOptions{Force: true, RemoveVolumes: true})
+		if err == nil || errdefs.IsNotFound(err) {
+			return nil
+		} else if !errdefs.IsConflict(err) { // which means that the engine is removing it
+			return cause(err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// InstallGuest has the guest image copy its program into its volume. Any number
+// of these may run at once.
+func (e *Engine) InstallGuest(ctx context.Context, id, owner string, guest Image) error {
+	p := Plan{ID: id, Server: "guest", Owner: owner, Policy: policy.Strict()}
+	config, host := floor(p)
+	config.Image, config.User, config.Cmd = guest.ID, "0:0", []string{"install", "/volume"}
+	host.Mounts = []mount.Mount{guestMount(guest, "/volume", false)}
+	if e.Podman { // which gives a new volume to the first user who mounts it
+		host.CapAdd = []string{"DAC_OVERRIDE"}
+	}
+	if _, err := e.create(ctx, id, config, host); err != nil {
+		return err
+	}
+	removed := e.Removed(ctx, id)
+	if err := e.Start(ctx, id); err != nil {
+		return err
+	}
+	if status := <-removed; status > 0 {
+		return fmt.Errorf("it ended with status %d", status)
+	}
+	return ctx.Err()
+}
+
+// Container is a sandbox as the engine lists it.
+type Container struct {
+	ID      string    `json:"id"`
+	Server  string    `json:"server"`
+	State   string    `json:"state"`
+	Created time.Time `json:"created"`
+	Name    string    `json:"container"`
+	Image   string    `json:"image"`
+	Owner   string    `json:"-"`
+}
+
+// Containers lists every sandbox, in any state, newest first.
+func (e *Engine) Containers(ctx context.Context) ([]Container, error) {
+	raw, err := e.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))})
+	all := []Container{}
+	for _, c := range raw {
+		// Any image can carry our labels; only we give the matching name.
+		if id := c.Labels[labelID]; len(c.Names) > 0 && c.Names[0] == "/"+Name(id) {
+			all = append(all, Container{
+				ID: id, Server: c.Labels[labelServer], Owner: c.Labels[labelOwner], Name: Name(id),
+				State: c.State, Created: time.Unix(c.Created, 0).UTC(), Image: c.ImageID,
+			})
+		}
+	}
+	return all, cause(err)
+}
+
+// UsedImages returns the IDs of the images of all containers, ours or not.
+func (e *Engine) UsedImages(ctx context.Context) (ids []string, err error) {
+	raw, err := e.api.ContainerList(ctx, container.ListOptions{All: true})
+	for _, c := range raw {
+		ids = append(ids, c.ImageID)
+	}
+	return ids, cause(err)
+}
+
+// UnusedGuestVolumes lists the guest volumes that no container mounts.
+func (e *Engine) UnusedGuestVolumes(ctx context.Context) (names []string, err error) {
+	raw, err := e.api.VolumeList(ctx, volume.ListOptions{Filters: filters.NewArgs(filters.Arg("dangling", "true"))})
+	for _, v := range raw.Volumes {
+		if strings.HasPrefix(v.Name, GuestVolume(Image{})) {
+			names = append(names, v.Name)
+		}
+	}
+	return names, cause(err)
+}
+
+// RemoveVolume removes a volume. The engine refuses if a container mounts it.
+func (e *Engine) RemoveVolume(ctx context.Context, name string) error {
+	return cause(e.api.VolumeRemove(ctx, name, false))
+}

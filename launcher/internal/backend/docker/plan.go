@@ -1,0 +1,232 @@
+package docker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+)
+
+// Labels of what the launcher creates in an engine.
+const (
+	labelID     = policy.LabelPrefix + "sandbox"
+	labelServer = policy.LabelPrefix + "server"
+	labelOwner  = policy.LabelPrefix + "owner"
+	labelGuest  = policy.LabelPrefix + "guest"
+)
+
+// Name returns the container name of a sandbox.
+func Name(id string) string { return "mcp-box-" + id }
+
+// Plan is one container: a policy, applied to an image.
+type Plan struct {
+	ID     string // random
+	Server string
+	Owner  string // identifies the state folder that knows if its launcher lives
+	Policy policy.Policy
+	Image  Image
+	Guest  Image
+}
+
+// GuestDir is where the guest is mounted. The name is random because a link in
+// the image at a known path could redirect the mount, and supply its own PID 1.
+func (p Plan) GuestDir() string { return "/.mcp-box-" + p.ID }
+
+// GuestVolume names the volume that holds a guest image's program.
+func GuestVolume(guest Image) string {
+	return "mcp-box-guest-" + fmt.Sprintf("%.32s", strings.TrimPrefix(guest.ID, "sha256:"))
+}
+
+// Home is the image's own HOME, unless a tmpfs there would hide its programs.
+func (p Plan) Home() string {
+	home := strings.TrimSuffix(p.Image.Getenv("HOME"), "/")
+	if p.Policy.State.Value || home != "/root" && !strings.HasPrefix(home, "/home/") || strings.Contains(home, "..") {
+		return policy.HomeDir
+	}
+	used := slices.Concat(p.Image.Entrypoint, p.Image.Cmd, []string{p.Image.WorkingDir, p.Image.Getenv("PATH")})
+	if strings.Contains(strings.Join(used, "\n"), home) || p.bound(home) != nil {
+		return policy.HomeDir
+	}
+	return home
+}
+
+// bound returns the mount that path is in, if any.
+func (p Plan) bound(path string) *policy.Mount {
+	for _, m := range slices.Backward(p.Policy.Mounts) {
+		if policy.Within(path, m.Target) {
+			return &m
+		}
+	}
+	return nil
+}
+
+// tmpfs returns the sandbox's scratch folders and their options. An image's
+// VOLUME would otherwise be writable, executable and uncapped host disk.
+func (p Plan) tmpfs(podman bool) map[string]string {
+	uid, gid, _ := strings.Cut(p.Policy.User.Value, ":")
+	owner, scratch := "uid="+uid+",gid="+gid, []string{policy.WorkspaceDir, p.Home()}
+	if podman {
+		// Podman has its own words for the same, and would add an uncapped /var/tmp.
+		owner, scratch = "U,notmpcopyup", append(scratch, "/var/tmp")
+	}
+	options := func(size int64, exec bool, mode string) string {
+		run := "noexec"
+		if exec {
+			run = "exec"
+		}
+		return fmt.Sprintf("rw,nosuid,nodev,%s,size=%d,mode=%s,%s", run, size, mode, owner)
+	}
+	tmpfs := map[string]string{}
+	for _, dir := range append(scratch, p.Image.Volumes...) {
+		if p.bound(dir) == nil {
+			tmpfs[dir] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "0755")
+		}
+	}
+	tmpfs["/tmp"] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "1777")
+	tmpfs["/run"] = options(16<<20, false, "0755")
+	return tmpfs
+}
+
+// check refuses paths that the engine would misread, and volumes that cannot be covered safely.
+func (p Plan) check(podman bool) error {
+	for _, m := range p.Policy.Mounts {
+		if podman && breaksCSV(m) && strings.Contains(m.Source+m.Target, ":") {
+			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it", m.Source)
+		}
+	}
+	for _, volume := range p.Image.Volumes {
+		covered := slices.ContainsFunc(p.Policy.Mounts, func(m policy.Mount) bool { return m.Target == volume })
+		if m := p.bound(volume); m != nil && !covered {
+			return fmt.Errorf("the image declares the volume %s, which the engine would create inside %s; give it a mount of its own with --mount HOST:%[1]s:rw", volume, m.Source)
+		}
+		if volume == "/" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return policy.Within(volume, dir) }) {
+			return fmt.Errorf("the image declares the volume %s, which the sandbox needs for itself; rebuild the image without it", volume)
+		}
+	}
+	return nil
+}
+
+// floor is what every container gets, whatever its policy. It names no seccomp
+// profile and no PID namespace, which leaves the engine's filter and a private one.
+func floor(p Plan) (*container.Config, *container.HostConfig) {
+	pids := p.Policy.Pids.Value
+	return &container.Config{
+			Hostname:        "mcp-box",
+			User:            p.Policy.User.Value,
+			Labels:          map[string]string{labelID: p.ID, labelServer: p.Server, labelOwner: p.Owner},
+			Healthcheck:     &container.HealthConfig{Test: []string{"NONE"}},
+			StopSignal:      "SIGTERM",
+			NetworkDisabled: true, // halves the time of a start
+		}, &container.HostConfig{
+			ReadonlyRootfs: true,
+			CapDrop:        []string{"ALL"},
+			SecurityOpt:    []string{"no-new-privileges"},
+			IpcMode:        container.IPCModePrivate,
+			NetworkMode:    "none",
+			LogConfig:      container.LogConfig{Type: "none"}, // or every tool result lands on disk
+			AutoRemove:     true,
+			Init:           new(false), // the guest is PID 1
+			Resources: container.Resources{
+				Memory:     p.Policy.Memory.Value,
+				MemorySwap: p.Policy.Memory.Value,
+				PidsLimit:  &pids,
+				Ulimits:    []*container.Ulimit{{Name: "core"}}, // a dump would put secrets on the host's disk
+			},
+		}
+}
+
+// request is the floor plus what the policy grants.
+func (p Plan) request(podman bool) (*container.Config, *container.HostConfig) {
+	config, host := floor(p)
+	config.Image = p.Image.ID
+	config.Entrypoint, config.Cmd = []string{p.GuestDir() + "/" + wire.GuestFile}, []string{"serve"}
+	config.AttachStdin, config.AttachStdout, config.AttachStderr = true, true, true
+	config.OpenStdin, config.StdinOnce = true, true // so that the guest sees the launcher die
+
+	host.NanoCPUs = int64(p.Policy.CPUs.Value * 1e9)
+	host.Runtime = p.Policy.Runtime.Value
+	host.Tmpfs = p.tmpfs(podman)
+	if p.Policy.Network.Value == policy.Bridge {
+		config.NetworkDisabled, host.NetworkMode = false, "bridge"
+	} else {
+		host.Sysctls = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"} // for the guest's DNS
+	}
+	host.Mounts = []mount.Mount{guestMount(p.Guest, p.GuestDir(), true)}
+	for _, m := range p.Policy.Mounts {
+		if podman && breaksCSV(m) {
+			host.Binds = append(host.Binds, m.Source+":"+m.Target+":"+m.Mode()+",bind")
+			continue
+		}
+		host.Mounts = append(host.Mounts, mount.Mount{
+			Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
+			BindOptions: &mount.BindOptions{NonRecursive: true},
+		})
+	}
+	return config, host
+}
+
+// breaksCSV reports whether Podman, which turns a mount back into a --mount
+// string without quoting it, would read options out of its paths.
+func breaksCSV(m policy.Mount) bool { return strings.ContainsAny(m.Source+m.Target, ",\"=\n") }
+
+// guestMount sets NoCopy, or the first image to mount the volume would fill it.
+func guestMount(guest Image, target string, readOnly bool) mount.Mount {
+	return mount.Mount{
+		Type: mount.TypeVolume, Source: GuestVolume(guest), Target: target, ReadOnly: readOnly,
+		VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: map[string]string{labelGuest: guest.ID}},
+	}
+}
+
+// podmanLimits stays within our own limits; Podman's defaults may exceed the
+// machine's, and then nothing starts.
+func podmanLimits() (limits []*container.Ulimit) {
+	for name, resource := range map[string]int{"nofile": unix.RLIMIT_NOFILE, "nproc": unix.RLIMIT_NPROC} {
+		var own unix.Rlimit
+		if unix.Getrlimit(resource, &own) == nil {
+			n := int64(min(own.Max, 1<<15)) // Podman lowers its own to the kernel's usual pid_max
+			limits = append(limits, &container.Ulimit{Name: name, Soft: n, Hard: n})
+		}
+	}
+	return limits
+}
+
+// DockerRun returns the nearest docker run line: the same hardening and mounts,
+// but no guest, and so no gate, secrets, tool rules or audit.
+func (p Plan) DockerRun(imageRef string, command []string) []string {
+	config, host := p.request(false)
+	line := []string{
+		"docker", "run", "--rm", "-i", "--read-only", "--cap-drop", "ALL", "--security-opt", "no-new-privileges",
+		"--ipc", "private", "--log-driver", "none", "--no-healthcheck", "--ulimit", "core=0",
+		"--network", string(host.NetworkMode), "--user", config.User,
+		"--memory", fmt.Sprint(host.Memory), "--memory-swap", fmt.Sprint(host.MemorySwap),
+		"--cpus", strconv.FormatFloat(p.Policy.CPUs.Value, 'f', -1, 64), "--pids-limit", fmt.Sprint(*host.PidsLimit),
+		"--env", "HOME=" + p.Home(),
+	}
+	if host.Runtime != "" {
+		line = append(line, "--runtime", host.Runtime)
+	}
+	for _, dir := range slices.Sorted(maps.Keys(host.Tmpfs)) {
+		line = append(line, "--tmpfs", dir+":"+host.Tmpfs[dir])
+	}
+	field := func(s string) string { // --mount is a CSV record
+		if strings.ContainsAny(s, ",\"\n") {
+			return `"` + strings.ReplaceAll(s, `"`, `""`) + `"`
+		}
+		return s
+	}
+	for _, m := range p.Policy.Mounts {
+		line = append(line, "--mount", fmt.Sprintf("type=bind,%s,%s,readonly=%t", field("source="+m.Source), field("target="+m.Target), !m.Writable))
+	}
+	if len(command) == 0 {
+		return append(line, imageRef)
+	}
+	return slices.Concat(line, []string{"--entrypoint", command[0], imageRef}, command[1:])
+}

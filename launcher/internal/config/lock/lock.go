@@ -1,0 +1,96 @@
+// Package lock reads and writes mcp-box.lock, which pins what each server of a
+// spec is: its image, its npm tree and its tools' definitions.
+package lock
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Format is the "version" that is written. Every earlier one must stay readable.
+const Format = 1
+
+// File is a lock.
+type File struct {
+	Version int               `json:"version"`
+	Servers map[string]Server `json:"servers"`
+}
+
+// Server is what one server is pinned to.
+type Server struct {
+	Source string                     `json:"server"` // as the spec has it
+	Image  image.Pin                  `json:"image"`
+	Tools  map[string]json.RawMessage `json:"tools"`
+	Tree   npm.Tree                   `json:"npm,omitempty"`
+}
+
+// New returns an empty lock.
+func New() *File { return &File{Format, map[string]Server{}} }
+
+// Parse reads a lock; path names it in errors.
+func Parse(path string, data []byte) (*File, error) {
+	f := &File{}
+	text, err := host.Text(data)
+	if err == nil {
+		err = json.Unmarshal(text, f)
+	}
+	if f.Version > Format {
+		return nil, fmt.Errorf("%s has version %d, and this launcher reads up to %d; upgrade mcp-box", path, f.Version, Format)
+	}
+	for name, s := range f.Servers {
+		if byRef, byID := strings.Contains(s.Image.Ref, "@sha256:"), strings.HasPrefix(s.Image.ID, "sha256:"); err == nil && (byRef == byID || byID && s.Image.Ref != "") {
+			err = fmt.Errorf("the image of %q is not pinned by one digest", name)
+		}
+	}
+	if err == nil && f.Version < 1 {
+		err = errors.New("it has no version")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w; restore it, or remove it and run mcp-box lock", path, err)
+	}
+	return f, nil
+}
+
+// Bytes is the file's one spelling: sorted, indented, and with invisible
+// characters escaped, so that a reviewer sees all that a model would.
+func (f *File) Bytes() []byte {
+	var buf bytes.Buffer
+	_ = ui.JSON(&buf, f) // every part has been through a JSON parser
+	return buf.Bytes()
+}
+
+// Diff shows what changes from old to next. It is empty if nothing does.
+func Diff(old, next *File) string {
+	return udiff.Unified("locked", "now", string(old.Bytes()), string(next.Bytes()))
+}
+
+// Pinned returns the definitions for the relay to enforce.
+func (s Server) Pinned() (filter.Tools, error) {
+	tools := filter.Tools{}
+	for name, raw := range s.Tools {
+		var err error
+		if tools[name], err = filter.Canonical(string(raw)); err != nil {
+			return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
+		}
+	}
+	return tools, nil
+}
+
+// SetTools records definitions that the relay found.
+func (s *Server) SetTools(tools filter.Tools) {
+	s.Tools = map[string]json.RawMessage{}
+	for name, definition := range tools {
+		s.Tools[name] = json.RawMessage(definition)
+	}
+}

@@ -1,0 +1,164 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+)
+
+const (
+	fileName = "mcp-box.yaml"
+	lockName = "mcp-box.lock"
+	maxSpec  = 1 << 20
+	maxLock  = 64 << 20
+)
+
+// File is a spec and its lock, each read once, so that what was approved is what runs.
+type File struct {
+	Path    string
+	Servers []Server
+	Lock    []byte // nil if there is none
+
+	data []byte
+}
+
+// DefaultPath is the user's own spec, which may not exist.
+func DefaultPath() string { return filepath.Join(state.ConfigDir(), fileName) }
+
+func defaultPaths() []string {
+	return []string{DefaultPath(), filepath.Join(state.SystemConfigDir, fileName)}
+}
+
+// Load reads the spec at path. If path is empty it reads the default spec, and
+// returns nil if there is none. It never looks in the working directory.
+func Load(path string) (*File, error) {
+	if path != "" {
+		return read(host.Absolute(path))
+	}
+	for _, path := range defaultPaths() {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return read(path)
+		}
+	}
+	return nil, nil
+}
+
+func read(path string) (f *File, err error) {
+	f = &File{Path: path}
+	if f.data, err = host.ReadFile(path, maxSpec); err != nil {
+		return nil, fmt.Errorf("cannot read the spec: %w; check the path", err)
+	}
+	if f.Servers, err = Parse(path, f.data); err != nil {
+		return nil, err
+	}
+	if _, err := os.Lstat(f.LockPath()); errors.Is(err, fs.ErrNotExist) {
+		return f, nil
+	}
+	if f.Lock, err = host.ReadFile(f.LockPath(), maxLock); err != nil {
+		return nil, fmt.Errorf("cannot read the lock: %w; mend it, or remove it", err)
+	}
+	return f, nil
+}
+
+// LockPath is where the spec's lock is, or would be.
+func (f *File) LockPath() string { return filepath.Join(filepath.Dir(f.Path), lockName) }
+
+// Server returns the entry with this name. A nil File has none.
+func (f *File) Server(name string) (Server, bool) {
+	if f != nil {
+		if i := slices.IndexFunc(f.Servers, func(s Server) bool { return s.Name == name }); i >= 0 {
+			return f.Servers[i], true
+		}
+	}
+	return Server{}, false
+}
+
+// Names lists the servers in the file's order.
+func (f *File) Names() (names []string) {
+	if f != nil {
+		for _, s := range f.Servers {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// Confine refuses a relative path of s that links lead out of the spec's folder:
+// a sandbox may have planted them. Mounts are judged as they were resolved.
+func (f *File) Confine(s Server, mounts []policy.Mount) error {
+	for _, path := range s.relative {
+		dir, dirErr := host.Resolve(filepath.Dir(f.Path))
+		resolved, err := host.Resolve(path)
+		if err := errors.Join(dirErr, err); err != nil {
+			return fmt.Errorf("%s:%d: %w; check the path", f.Path, s.line, err)
+		}
+		for _, m := range mounts {
+			if m.Given == path && m.From == policy.Spec {
+				resolved = m.Source
+			}
+		}
+		if !policy.Within(resolved, dir) {
+			return fmt.Errorf("%s:%d: %s leads to %s, outside the spec's folder; write that absolute path if it is meant", f.Path, s.line, path, resolved)
+		}
+	}
+	return nil
+}
+
+// Trusted reports whether no sandbox can have edited the spec. A link into the
+// Nix store does not count: a sandbox could point one at any file there.
+func (f *File) Trusted() bool {
+	return slices.Contains(defaultPaths(), f.Path) || policy.Within(f.Path, "/nix/store")
+}
+
+func (f *File) approval() (path, digest string) {
+	dir, _ := host.Resolve(filepath.Dir(f.Path))
+	return state.Path(state.Allowed, state.Hash(dir, filepath.Base(f.Path))), state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
+}
+
+// Approved returns nil if the spec and its lock may run as they are.
+func (f *File) Approved() error {
+	if f == nil || f.Trusted() {
+		return nil
+	}
+	path, digest := f.approval()
+	recorded, err := os.ReadFile(path)
+	if string(recorded) == digest {
+		return nil
+	}
+	problem := "or its lock has changed since it was allowed"
+	if err != nil {
+		problem = "is not allowed yet"
+	}
+	return fmt.Errorf("the spec %s %s; review and approve it with: mcp-box allow -f %s", f.Path, problem, shellquote.Join(f.Path))
+}
+
+// Approve records the spec and its lock as they were read.
+func (f *File) Approve() error {
+	if f.Trusted() {
+		return nil
+	}
+	path, digest := f.approval()
+	return state.Write(path, digest)
+}
+
+// WriteLock replaces the lock, and keeps the spec approved.
+func (f *File) WriteLock(data []byte) error {
+	if info, err := os.Lstat(f.LockPath()); err == nil && !info.Mode().IsRegular() && !f.Trusted() {
+		return fmt.Errorf("%s is a link, which a sandbox may have planted; remove it", f.LockPath())
+	}
+	if err := atomicfile.Write(f.LockPath(), data, 0o644); err != nil {
+		return fmt.Errorf("cannot write the lock: %w; lock a copy of the spec in a folder of your own", err)
+	}
+	f.Lock = data
+	return f.Approve()
+}

@@ -1,0 +1,54 @@
+package filter
+
+import (
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// mapRoots rewrites a client's answer to roots/list. Roots name host paths,
+// which in a sandbox would give away the layout and point at the wrong thing.
+func (r *Relay) mapRoots(result gjson.Result) string {
+	o, _ := readObject(result)
+	return o.with(result.Raw, "roots", func(roots gjson.Result) string {
+		return editArray(roots, func(root gjson.Result) string {
+			fields, err := readObject(root, "uri")
+			uri := r.sandboxURI(fields.get("uri").Str)
+			if err != nil || uri == "" {
+				return ""
+			}
+			return fields.with(root.Raw, "uri", func(gjson.Result) string { return mask.Quote(uri) })
+		})
+	})
+}
+
+// mapInputResponses does the same where answers travel inside a repeated request.
+func (r *Relay) mapInputResponses(responses gjson.Result) string {
+	o, _ := readObject(responses)
+	return o.edit(responses.Raw, func(_ string, response gjson.Result) string { return r.mapRoots(response) })
+}
+
+// sandboxURI returns where the closest mount shows a host path, or "" if none does.
+func (r *Relay) sandboxURI(uri string) string {
+	u, err := url.Parse(uri)
+	if err != nil || u.Scheme != "file" || u.Host != "" && u.Host != "localhost" {
+		return ""
+	}
+	hostPath, best, mapped := path.Clean(u.Path), "", ""
+	for _, m := range r.Mounts {
+		for _, source := range []string{m.Source, m.Given} {
+			if len(source) > len(best) && policy.Within(hostPath, source) {
+				best, mapped = source, path.Join(m.Target, strings.TrimPrefix(hostPath, source))
+			}
+		}
+	}
+	if mapped == "" {
+		return ""
+	}
+	return (&url.URL{Scheme: "file", Path: mapped}).String()
+}

@@ -1,0 +1,252 @@
+// Package gate is a sandbox's only way out. It answers the guest's requests,
+// which it does not trust: it checks each name against the policy, resolves it
+// on the host, checks the address that it really dials, and keeps the record.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/time/rate"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+const (
+	maxDenials     = 1000 // distinct ones that are recorded
+	dialsPerSecond = 200
+	dialBurst      = 1000
+	requestTimeout = 30 * time.Second
+)
+
+// Gate serves one sandbox.
+type Gate struct {
+	policy policy.Policy
+	audit  audit.Recorder
+	mask   *mask.Masker
+	dialer dialer
+	open   chan struct{} // one for each connection
+	pace   *rate.Limiter
+
+	streams sync.Map // those being handled, as keys
+
+	mu       sync.Mutex
+	failures map[string]string // the last reason, by host:port
+	denied   map[string]bool
+	flags    []string
+}
+
+// New returns a gate that follows the host's resolver and proxy settings.
+func New(p policy.Policy, log audit.Recorder, masker *mask.Masker) *Gate {
+	return &Gate{
+		policy: p, audit: log, mask: masker, dialer: hostDialer(),
+		open: make(chan struct{}, wire.MaxConnections), pace: rate.NewLimiter(dialsPerSecond, dialBurst),
+		failures: map[string]string{}, denied: map[string]bool{},
+	}
+}
+
+// Serve answers requests until the session ends. A guest that hoards streams
+// has its session closed, and Serve returns the reason.
+func (g *Gate) Serve(session *yamux.Session) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	// A guest can reset a stream whose handler is still dialling, so handlers are counted too.
+	handlers := make(chan struct{}, wire.MaxStreams)
+	for {
+		stream, err := session.AcceptStream()
+		if err != nil {
+			return nil //nolint:nilerr // the session's end is reported by its owner
+		}
+		if session.NumStreams() > wire.MaxStreams || len(handlers) == cap(handlers) {
+			g.Interrupt()
+			_ = session.Close()
+			return fmt.Errorf("%w: over %d streams", wire.ErrProtocol, wire.MaxStreams)
+		}
+		handlers <- struct{}{}
+		_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
+		g.streams.Store(stream, nil)
+		go func() {
+			g.handle(ctx, stream)
+			_ = stream.Close()
+			g.streams.Delete(stream)
+			<-handlers
+		}()
+	}
+}
+
+// Interrupt makes every handler give up. Call it before closing the session:
+// whoever waits on a yamux stream spins during that, and hundreds take seconds.
+func (g *Gate) Interrupt() {
+	for stream := range g.streams.Range {
+		_ = stream.(net.Conn).SetDeadline(time.Now())
+	}
+}
+
+func (g *Gate) handle(ctx context.Context, stream net.Conn) {
+	var q wire.Request
+	if wire.Receive(stream, wire.MaxRequest, &q) != nil {
+		return
+	}
+	_ = stream.SetReadDeadline(time.Time{})
+	name, valid := policy.CanonicalName(q.Host)
+	switch {
+	case !valid && q.Op == wire.Explain:
+		_ = wire.Send(stream, wire.Reply{Reason: "the sandbox reaches names, not bare addresses; grant one with --allow-host NAME=ADDRESS:PORT"})
+	case !valid:
+		g.deny(ui.Cut(ui.Clean(q.Host), 300), 0, refusal{reason: "it is not a host name"})
+		_ = wire.Send(stream, wire.Reply{})
+	case q.Op == wire.Lookup:
+		ports := g.policy.Ports(name)
+		if len(ports) == 0 {
+			g.deny(name, 0, notGranted(name, 0))
+		}
+		_ = wire.Send(stream, wire.Reply{OK: len(ports) > 0, Ports: ports})
+	case q.Op == wire.Explain:
+		_ = wire.Send(stream, wire.Reply{Reason: g.explain(name, q.Port)})
+	case q.Op == wire.Connect:
+		g.connect(ctx, stream, name, q.Port)
+	}
+}
+
+// A refusal is the policy's "no", as opposed to a failure of the network.
+type refusal struct{ reason, grant string }
+
+func (r refusal) Error() string {
+	if r.grant == "" {
+		return r.reason
+	}
+	return r.reason + "; grant it with " + policy.HostFlag(r.grant)
+}
+
+func notGranted(name string, port uint16) refusal {
+	return refusal{"it is not granted", policy.GrantFor(name, port)}
+}
+
+func (g *Gate) connect(ctx context.Context, stream io.ReadWriteCloser, name string, port uint16) {
+	select {
+	case g.open <- struct{}{}:
+		defer func() { <-g.open }()
+	case <-ctx.Done():
+		return
+	}
+	conn, err := g.dial(ctx, name, port)
+	g.remember(name, port, err)
+	if err != nil {
+		g.deny(name, port, err)
+		_ = wire.Send(stream, wire.Reply{})
+		return
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_ = wire.Send(stream, wire.Reply{OK: true})
+	wire.Splice(stream, conn)
+}
+
+func (g *Gate) dial(ctx context.Context, name string, port uint16) (net.Conn, error) {
+	route, granted := g.policy.Route(name, port)
+	if !granted {
+		return nil, notGranted(name, port)
+	}
+	if err := g.pace.Wait(ctx); err != nil {
+		return nil, err
+	}
+	conn, proxied, err := g.dialer.dial(ctx, route, name, port)
+	if err != nil {
+		return nil, err
+	}
+	fields := audit.Fields{"host": g.mask.String(name), "port": port, "address": conn.RemoteAddr().String(), "proxy": proxied}
+	if err := g.audit.Record(audit.Connect, fields); err != nil {
+		wire.Reset(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+func target(name string, port uint16) string {
+	if port == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s:%d", name, port)
+}
+
+func (g *Gate) remember(name string, port uint16, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err == nil {
+		delete(g.failures, target(name, port))
+		return
+	}
+	if len(g.failures) == maxDenials {
+		clear(g.failures)
+	}
+	g.failures[target(name, port)] = describe(target(name, port), err)
+}
+
+func describe(target string, err error) string {
+	if _, refused := errors.AsType[refusal](err); refused {
+		return fmt.Sprintf("the sandbox's gate refused %s: %v", target, err)
+	}
+	return fmt.Sprintf("the sandbox's gate could not reach %s: %v", target, err)
+}
+
+// explain also records a port that is not granted, which the kernel refuses before the gate sees it.
+func (g *Gate) explain(name string, port uint16) string {
+	if _, granted := g.policy.Route(name, port); !granted {
+		if len(g.policy.Ports(name)) > 0 || policy.GrantFor(name, port) != name {
+			g.deny(name, port, notGranted(name, port))
+		}
+		return describe(target(name, port), notGranted(name, port))
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.failures[target(name, port)]
+}
+
+// deny records and shows each distinct refusal or failure once.
+func (g *Gate) deny(name string, port uint16, err error) {
+	if errors.Is(err, context.Canceled) {
+		return
+	}
+	why, refused := errors.AsType[refusal](err)
+	key := fmt.Sprint(target(name, port), refused)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.denied[key] || len(g.denied) > maxDenials {
+		return
+	}
+	g.denied[key] = true
+	text := g.mask.String(describe(target(name, port), err))
+	if len(g.denied) > maxDenials {
+		text = fmt.Sprintf("the sandbox was denied over %d names; no more are recorded", maxDenials)
+		_ = g.audit.Record(audit.Warning, audit.Fields{"kind": "denials", "reason": text})
+		ui.Warnf("%s", text)
+		return
+	}
+	ui.Warnf("%s", text)
+	if !refused {
+		_ = g.audit.Record(audit.Warning, audit.Fields{"kind": "network", "host": g.mask.String(name), "port": port, "reason": text})
+		return
+	}
+	fields := audit.Fields{"kind": "host", "host": g.mask.String(name), "port": port, "reason": why.reason}
+	if why.grant != "" && g.mask.String(name) == name {
+		fields["flag"] = policy.HostFlag(why.grant)
+		g.flags = append(g.flags, policy.HostFlag(why.grant))
+	}
+	_ = g.audit.Record(audit.Denied, fields)
+}
+
+// Wanted returns the flags that would have granted what was denied.
+func (g *Gate) Wanted() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return append([]string(nil), g.flags...)
+}

@@ -1,0 +1,133 @@
+// Package doctor checks what mcp-box needs of a machine, and says how to mend what is amiss.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+)
+
+// The statuses of a Finding. Only a Problem stops sandboxes from running.
+const (
+	OK      = "ok"
+	Warning = "warning"
+	Problem = "problem"
+)
+
+// Finding is one line of the report.
+type Finding struct {
+	Name   string `json:"name"`
+	Status string `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// failed splits an error into its cause and its fix.
+func failed(name string, err error) Finding {
+	cause, fix, _ := strings.Cut(err.Error(), "; ")
+	return Finding{name, Problem, cause, fix}
+}
+
+// Examine runs every check.
+func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
+	e, _, err := launch.Connect(ctx, hostFlag)
+	var info docker.Info
+	if err == nil {
+		info, err = e.Info(ctx)
+	}
+	if err != nil {
+		findings = []Finding{failed("engine", err)}
+	} else {
+		findings = append(engineFindings(e, info), images(ctx, e))
+	}
+	return append(findings, nix(ctx), stateFolder(), defaultSpec())
+}
+
+func engineFindings(e *docker.Engine, info docker.Info) []Finding {
+	product := "Docker"
+	if e.Podman {
+		product = "Podman"
+	}
+	rootless := Finding{"rootless", OK, "no: whoever can use the engine's socket can be root", ""}
+	if info.Rootless {
+		rootless.Detail = "yes"
+	} else if info.Remapped {
+		rootless = Finding{"rootless", Warning, "the engine remaps users, so workspace files are not yours", "turn off userns-remap, or use a rootless engine"}
+	}
+	seccomp := Finding{"seccomp", OK, "on", ""}
+	if !info.Seccomp {
+		seccomp = Finding{"seccomp", Problem, "off, so no sandbox will start", "remove seccomp-profile: unconfined from the engine's settings, and restart it"}
+	}
+	selinux := Finding{"selinux", OK, "not used by the engine", ""}
+	if info.SELinux {
+		selinux = Finding{"selinux", Warning, "on: sandboxes cannot read folders that are not labelled for containers", "label each workspace with chcon -Rt container_file_t DIR; mcp-box never relabels your files"}
+	}
+	limits := Finding{"limits", OK, "memory, swap, pids and cpus are enforced", ""}
+	if len(info.Unenforced) > 0 {
+		limits = Finding{"limits", Warning, "the engine cannot enforce: " + strings.Join(info.Unenforced, ", "), "boot with cgroup v2, and for a rootless engine set Delegate=cpu memory pids on user@.service"}
+	}
+	return []Finding{
+		{"engine", OK, fmt.Sprintf("%s, from %s", e.Host, e.How), ""},
+		{"version", OK, fmt.Sprintf("%s %s on %s", product, info.Version, info.Architecture), ""},
+		rootless, seccomp, selinux, limits,
+	}
+}
+
+func images(ctx context.Context, e *docker.Engine) Finding {
+	var present, missing []string
+	for _, name := range image.BundledNames() {
+		if _, err := image.Find(ctx, e, image.Source{Ref: name}); err == nil {
+			present = append(present, name)
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) == 0 {
+		return Finding{"images", OK, "present: " + strings.Join(present, ", "), ""}
+	}
+	return Finding{
+		"images", Warning, fmt.Sprintf("present: [%s]; missing: [%s]", strings.Join(present, ", "), strings.Join(missing, ", ")),
+		"a first start fetches its image, which can outlast a client's patience; do it now with mcp-box build NAME",
+	}
+}
+
+func nix(ctx context.Context) Finding {
+	path, usable := image.Nix()
+	if !usable {
+		return Finding{"nix", OK, "not used, so images are pulled", ""}
+	}
+	version, err := exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return Finding{"nix", Warning, fmt.Sprintf("%s does not run (%v), so images are pulled", path, err), "reinstall Nix, or take it off PATH"}
+	}
+	return Finding{"nix", OK, fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), image.Flake()), ""}
+}
+
+func stateFolder() Finding {
+	probe := state.Path(state.Locks, "doctor")
+	if err := state.Write(probe, "writable"); err != nil {
+		return failed("state", err)
+	}
+	_ = os.Remove(probe)
+	if info, err := os.Stat(state.Dir()); err == nil && info.Mode().Perm()&0o022 != 0 {
+		return Finding{"state", Warning, state.Dir() + " can be written by others", "chmod 700 " + state.Dir()}
+	}
+	return Finding{"state", OK, state.Dir(), ""}
+}
+
+func defaultSpec() Finding {
+	c, err := launch.Open("", "")
+	if err != nil {
+		return Finding{"spec", Problem, err.Error(), "mend it; mcp-box check lists every error"}
+	} else if c.Spec == nil {
+		return Finding{"spec", OK, "no default spec", ""}
+	}
+	return Finding{"spec", OK, c.Spec.Path, ""}
+}

@@ -1,0 +1,173 @@
+// Package prune removes what mcp-box made and no longer needs.
+package prune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+)
+
+// Options say what goes besides the unused.
+type Options struct {
+	All     bool          // also what this launcher and the spec would use, unless it is running
+	LogsAge time.Duration // audit logs older than this; none if zero
+	States  []string      // the state of these servers
+	DryRun  bool
+}
+
+// Item is one thing that was removed.
+type Item struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+}
+
+type pruner struct {
+	Options
+	engine  *docker.Engine
+	removed []Item
+	errs    []error
+}
+
+func (p *pruner) remove(kind, name string, do func() error) {
+	if !p.DryRun {
+		if err := do(); err != nil {
+			p.errs = append(p.errs, fmt.Errorf("cannot remove the %s %s: %w", kind, name, err))
+			return
+		}
+	}
+	p.removed = append(p.removed, Item{kind, name})
+}
+
+// Run prunes, and goes on past what it cannot remove.
+func Run(ctx context.Context, c launch.Catalog, o Options) ([]Item, error) {
+	e, running, err := launch.Connect(ctx, c.Host)
+	if err != nil {
+		return nil, err
+	}
+	p := &pruner{Options: o, engine: e, removed: []Item{}}
+	states, err := p.stateFolders(ctx, c, running)
+	if err != nil {
+		return nil, err
+	}
+	keep, err := p.wanted(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	p.images(ctx, keep)
+	volumes, err := p.engine.UnusedGuestVolumes(ctx)
+	for _, name := range volumes {
+		if !keep[name] {
+			p.remove("volume", name, func() error { return p.engine.RemoveVolume(ctx, name) })
+		}
+	}
+	npm.Prune(keep, func(dir string) { p.remove("package", dir, func() error { return npm.Remove(dir) }) })
+	for _, dir := range states {
+		p.remove("state", dir, func() error { return state.RemoveAll(dir) })
+	}
+	p.logs()
+	return p.removed, errors.Join(append(p.errs, err)...)
+}
+
+// wanted returns the image IDs, volumes and package trees to keep.
+func (p *pruner) wanted(ctx context.Context, c launch.Catalog) (map[string]bool, error) {
+	keep := map[string]bool{}
+	used, err := p.engine.UsedImages(ctx)
+	for _, id := range used {
+		keep[id] = true
+	}
+	if p.All || err != nil {
+		return keep, err
+	}
+	for _, name := range image.BundledNames() {
+		if found, err := image.Find(ctx, p.engine, image.Source{Ref: name}); err == nil {
+			keep[found.ID], keep[docker.GuestVolume(found)] = true, true
+		}
+	}
+	for _, name := range c.Spec.Names() {
+		t, err := c.Target(launch.Request{Server: name})
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell what %s needs, so nothing was removed: %w", name, err)
+		}
+		found, _ := t.Find(ctx, p.engine)
+		keep[found.ID], keep[t.Package(found).Cached()] = true, true
+	}
+	return keep, nil
+}
+
+// images removes only mcp-box's own names: an image: server may be the user's for other things too.
+func (p *pruner) images(ctx context.Context, keep map[string]bool) {
+	all, err := p.engine.Images(ctx)
+	p.errs = append(p.errs, err)
+	archives := image.LoadedArchives()
+	for _, img := range all {
+		names := slices.DeleteFunc(slices.Clone(img.Tags), isPlaceholder)
+		if len(names) == 0 {
+			names = slices.DeleteFunc(slices.Clone(img.Digests), isPlaceholder)
+		}
+		built := img.Labels["org.opencontainers.image.source"] == "https://github.com/lowcache/mcp-box"
+		if len(names) == 0 && (built || slices.Contains(archives, img.ID)) {
+			names = []string{img.ID}
+		} else {
+			names = slices.DeleteFunc(names, func(name string) bool { return !isBundled(name) })
+		}
+		for _, name := range names {
+			if !keep[img.ID] {
+				p.remove("image", name, func() error { return p.engine.RemoveImage(ctx, name) })
+			}
+		}
+	}
+}
+
+func isPlaceholder(name string) bool { return strings.Contains(name, "<none>") }
+
+func isBundled(ref string) bool {
+	name, ours := strings.CutPrefix(path.Base(image.Source{Kind: image.Registry, Ref: ref}.Name()), "mcp-box-")
+	return ours && slices.Contains(image.BundledNames(), name)
+}
+
+// stateFolders finds each named state before anything is removed.
+func (p *pruner) stateFolders(ctx context.Context, c launch.Catalog, running []docker.Container) (dirs []string, err error) {
+	known := state.List(state.Path(state.Servers))
+	for _, server := range p.States {
+		name := server
+		if t, err := c.Target(launch.Request{Server: server}); err == nil {
+			name = t.StateName()
+		}
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s has no state; name it as run does, or give one of [%s]", server, strings.Join(known, " "))
+		}
+		for _, sandbox := range running {
+			applied, err := p.engine.Applied(ctx, sandbox.ID)
+			if err == nil && slices.ContainsFunc(applied.Mounts, func(m docker.AppliedMount) bool {
+				return strings.HasSuffix(m.Source, "/"+path.Join(state.Servers, name))
+			}) {
+				return nil, fmt.Errorf("the state of %s is in use; end its sandbox with mcp-box stop %s", server, sandbox.ID)
+			}
+		}
+		dirs = append(dirs, state.Path(state.Servers, name))
+	}
+	return dirs, nil
+}
+
+func (p *pruner) logs() {
+	if p.LogsAge == 0 {
+		return
+	}
+	for _, f := range audit.Files("") {
+		if !f.WrittenAfter(time.Now().Add(-p.LogsAge)) && !state.Claimed(f.ID) {
+			p.remove("log", f.Path, func() error { return os.Remove(f.Path) })
+		}
+	}
+}
