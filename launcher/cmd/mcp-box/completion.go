@@ -111,7 +111,7 @@ func values(root *kong.Node, v *kong.Value, specFile string) (words []string) {
 	case "client":
 		return clients.Names()
 	case "network":
-		return []string{policy.None, policy.Public, policy.Bridge}
+		return []string{string(policy.None), string(policy.Public), string(policy.Bridge)}
 	case "profile":
 		for _, p := range policy.Profiles() {
 			words = append(words, p.Name)

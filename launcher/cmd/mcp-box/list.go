@@ -19,11 +19,11 @@ func (c *listCmd) Run(in *invocation) error {
 	servers := catalog.List(in.ctx)
 	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "PURPOSE", "UTILITIES"}}
 	for _, s := range servers {
-		table = append(table, []string{s.Name, s.Network, s.Image, s.Purpose, strings.Join(s.Utilities, " ")})
+		table = append(table, []string{s.Name, string(s.Network), s.Image, s.Purpose, strings.Join(s.Utilities, " ")})
 	}
 	profiles := [][]string{{"PROFILE", "NETWORK", "EFFECT"}}
 	for _, p := range policy.Profiles() {
-		profiles = append(profiles, []string{p.Name, p.Network, p.Summary})
+		profiles = append(profiles, []string{p.Name, string(p.Network), p.Summary})
 	}
 	return c.report(map[string]any{"servers": servers, "profiles": policy.Profiles()}, table, profiles)
 }

@@ -6,7 +6,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -20,12 +21,12 @@ type logsCmd struct {
 }
 
 func (c *logsCmd) Run(in *invocation) error {
-	audit.CloseAbandoned()
-	var files []audit.File
+	logs.CloseAbandoned()
+	var files []logs.File
 	if c.ID == "" {
-		files = audit.Newest(audit.Files(""), recentLogs)
+		files = logs.Newest(logs.Files(""), recentLogs)
 		slices.Reverse(files)
-	} else if file, err := audit.Find(c.ID); err != nil {
+	} else if file, err := logs.Find(c.ID); err != nil {
 		return err
 	} else {
 		files = append(files, file)
@@ -34,20 +35,20 @@ func (c *logsCmd) Run(in *invocation) error {
 	out := bufio.NewWriter(os.Stdout)
 	defer out.Flush()
 	seen := map[string]bool{}
-	show := func(r audit.Record) {
+	show := func(r logs.Record) {
 		switch flag := r.Get("flag").Str; {
 		case c.Denied && (flag == "" || seen[flag]):
 		case c.JSON:
 			fmt.Fprintf(out, "%s\n", ui.CleanJSON([]byte(r.Raw)))
 		case c.Denied:
 			seen[flag] = true
-			fmt.Fprintln(out, ui.Clean(flag))
+			fmt.Fprintln(out, safetext.Clean(flag))
 		default:
-			fmt.Fprintln(out, ui.Clean(r.String()))
+			fmt.Fprintln(out, safetext.Clean(r.String()))
 		}
 	}
 	if c.Follow {
-		return audit.Follow(in.ctx, files, c.ID == "", func(r audit.Record) { show(r); _ = out.Flush() })
+		return logs.Follow(in.ctx, files, c.ID == "", func(r logs.Record) { show(r); _ = out.Flush() })
 	}
 	for _, f := range files {
 		if _, err := f.Read(0, show); err != nil {

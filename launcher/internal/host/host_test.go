@@ -1,12 +1,10 @@
 package host
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf16"
 )
 
 func lookup(name string) (string, bool) { return "the caller's", name == "SET" }
@@ -30,22 +28,6 @@ func TestEnvFile(t *testing.T) {
 		if err == nil && strings.Join(got, " ") != want || err != nil && (!strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
 		}
-	}
-}
-
-func TestTextAsEditorsSaveIt(t *testing.T) {
-	const clean = "A=é\nB=2\n"
-	little := []byte{0xff, 0xfe}
-	for _, unit := range utf16.Encode([]rune("A=é\r\nB=2\r\n")) {
-		little = append(little, byte(unit), byte(unit>>8))
-	}
-	for _, saved := range []string{clean, "\ufeffA=é\r\nB=2\r\n", "A=é\rB=2\r", string(little)} {
-		if got, err := Text([]byte(saved)); string(got) != clean || err != nil {
-			t.Errorf("%q: got %q, %v", saved, got, err)
-		}
-	}
-	if _, err := Text([]byte("A=1\nB=\xe9")); !strings.Contains(fmt.Sprint(err), "line 2 is not UTF-8") {
-		t.Errorf("Latin-1: %v", err)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
@@ -121,7 +122,7 @@ func Certificates(path string) ([]byte, error) {
 	var bundle bytes.Buffer
 	if _, err := x509.ParseCertificate(data); err == nil {
 		_ = pem.Encode(&bundle, &pem.Block{Type: "CERTIFICATE", Bytes: data})
-	} else if text, err := Text(data); err == nil {
+	} else if text, err := safetext.Decode(data); err == nil {
 		data = text
 	}
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {

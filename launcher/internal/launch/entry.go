@@ -63,7 +63,7 @@ func (t *Target) settings() map[string]string {
 	if os.Getenv("MCP_BOX_NIXPKGS") != "" {
 		names = append(names, "NIX_CONFIG")
 	}
-	if t.policy.Reach() != policy.None || t.Source.Kind == image.Bundled && image.Describe(t.Source.Ref).Network != policy.None {
+	if t.policy.Reach() != policy.None || t.Source.Kind == image.Bundled && image.Describe(t.Source.Ref).Network != string(policy.None) {
 		names = append(names, "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 	}
 	env := map[string]string{}

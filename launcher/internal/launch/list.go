@@ -13,13 +13,13 @@ import (
 
 // Listing describes a server that can be run by name.
 type Listing struct {
-	Name      string   `json:"name"`
-	Source    string   `json:"source"`
-	Spec      string   `json:"spec,omitempty"`
-	Purpose   string   `json:"purpose"`
-	Utilities []string `json:"utilities"`
-	Network   string   `json:"network"`
-	Image     string   `json:"image"` // present, missing, or unknown without an engine
+	Name      string         `json:"name"`
+	Source    string         `json:"source"`
+	Spec      string         `json:"spec,omitempty"`
+	Purpose   string         `json:"purpose"`
+	Utilities []string       `json:"utilities"`
+	Network   policy.Network `json:"network"`
+	Image     string         `json:"image"` // present, missing, or unknown without an engine
 }
 
 // List describes the bundled servers and then the spec's. It needs no engine and fetches nothing.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -115,7 +113,9 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 		ui.Warnf("%s", note)
 	}
 	p.Plan.Server = t.Server
-	p.Plan.Policy.User.Value = cmp.Or(p.Plan.Policy.User.Value, user)
+	if p.Plan.Policy.User.From == policy.Default {
+		p.Plan.Policy.User.Value = user
+	}
 	defer func() {
 		if err != nil {
 			p.Close()
@@ -147,7 +147,7 @@ func (t *Target) values(ctx context.Context) ([]host.Value, error) {
 }
 
 // fetch gets both images, and returns the caller as the engine knows them.
-func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user string, err error) {
+func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user policy.User, err error) {
 	caller := host.CurrentCaller()
 	var rootless bool
 	var asking errgroup.Group
@@ -166,12 +166,12 @@ func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user string
 		p.Plan.Guest, err = image.Ensure(ctx, p.Engine, image.Guest)
 	}
 	if rootless {
-		return "0:0", err // which is the engine's own user outside
+		return policy.User{}, err // which is the engine's own user outside
 	}
-	if err == nil && mode == ForRun && caller.UID == 0 && t.policy.User.Value == "" {
+	if err == nil && mode == ForRun && caller.UID == 0 && t.policy.User.From == policy.Default {
 		ui.Warnf("running as root, so the server is root in its sandbox and its files are root's; choose another user with --user")
 	}
-	return caller.String(), err
+	return policy.User(caller), err
 }
 
 // Find returns the image that t would run, if the engine has it.
@@ -187,9 +187,9 @@ func (t *Target) Package(node docker.Image) npm.Request {
 	return npm.Request{Package: t.Source.Ref, Pinned: t.tree, Node: node, Policy: t.policy}
 }
 
-func (t *Target) install(ctx context.Context, p *Prepared, user string, afresh bool) (err error) {
+func (t *Target) install(ctx context.Context, p *Prepared, user policy.User, afresh bool) (err error) {
 	r := t.Package(p.Plan.Image)
-	r.Engine, r.Guest, r.User, r.CA = p.Engine, p.Plan.Guest, user, p.CA
+	r.Engine, r.Guest, r.User, r.CA = p.Engine, p.Plan.Guest, user.String(), p.CA
 	if p.Package, err = npm.Ensure(ctx, r, afresh); err != nil {
 		return err
 	}
@@ -235,10 +235,7 @@ func (t *Target) addMounts(p *policy.Policy, create bool) error {
 	}
 	dir := state.Path(state.Servers, t.StateName())
 	if create {
-		uid, gid, _ := strings.Cut(p.User.Value, ":")
-		var owner host.Caller
-		owner.UID, _ = strconv.Atoi(uid)
-		owner.GID, _ = strconv.Atoi(gid)
+		owner := host.Caller(p.User.Value)
 		if err := errors.Join(os.MkdirAll(state.Path(state.Servers), 0o700), owner.MakeDir(dir, 0o700)); err != nil {
 			return state.Unwritable(err)
 		}

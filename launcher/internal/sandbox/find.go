@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -60,7 +60,7 @@ func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, 
 	} else if !errors.Is(err, ErrNoMatch) {
 		return r, err
 	}
-	log, err := audit.Find(word)
+	log, err := logs.Find(word)
 	if err != nil && r.Applied != nil {
 		return r, nil //nolint:nilerr // the engine's account is all there is
 	} else if err != nil {

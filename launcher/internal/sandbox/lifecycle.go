@@ -13,10 +13,11 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 const (
@@ -142,7 +143,7 @@ func (s *Sandbox) Kill(why string) Outcome {
 		first, _, _ := strings.Cut(s.stream.Stderr(), "\n")
 		o.Cause = strings.TrimSpace(fmt.Sprintf("the sandbox ended without warning (status %d); check the engine with mcp-box doctor\n%s", status, first))
 	}
-	o.Cause = ui.Cut(s.Mask.String(o.Cause), 2<<10)
+	o.Cause = safetext.Cut(s.Mask.String(o.Cause), 2<<10)
 	return o
 }
 
@@ -176,7 +177,7 @@ func (s *Sandbox) Close(why string) Outcome {
 
 func (s *Sandbox) finish(fields audit.Fields) {
 	_ = s.Audit.Record(audit.End, fields)
-	_ = s.Audit.Close()
+	_ = s.logFile.Close()
 	s.claim.Release()
 }
 
@@ -206,7 +207,7 @@ func alive(e *docker.Engine) bool {
 func Sweep(ctx context.Context, e *docker.Engine) ([]docker.Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
 	defer cancel()
-	audit.CloseAbandoned()
+	logs.CloseAbandoned()
 	all, err := e.Containers(ctx)
 	remaining, owner := all[:0], state.Owner()
 	for _, c := range all {
@@ -243,7 +244,7 @@ func Run(ctx context.Context, c Config) (string, error) {
 	if o := s.Close(""); ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	} else if o.Status != 0 {
-		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + ui.Cut(stderr, 2<<10)))
+		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + safetext.Cut(stderr, 2<<10)))
 	}
 	return output, nil
 }

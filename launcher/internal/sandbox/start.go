@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
+	"golang.org/x/net/http/httpproxy"
 
 	mcpbox "github.com/lowcache/mcp-box"
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
@@ -20,8 +22,10 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -51,6 +55,7 @@ type Sandbox struct {
 	Stderr *yamux.Stream
 
 	claim   *state.Claim
+	logFile *os.File
 	stream  *docker.Stream
 	session *yamux.Session
 	control *yamux.Stream
@@ -80,10 +85,11 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s.Plan.ID, s.Plan.Owner = s.claim.ID, state.Owner()
-	if s.Audit, err = audit.Create(s.Plan.ID, s.Plan.Server); err != nil {
+	if s.logFile, err = logs.Create(s.Plan.ID, s.Plan.Server); err != nil {
 		s.claim.Release()
 		return nil, err
 	}
+	s.Audit = audit.New(s.logFile, s.Plan.ID, s.Plan.Server)
 	watch := host.NewWatch(s.Plan.Policy)
 	if err = s.recordStart(); err == nil {
 		err = s.launch(ctx)
@@ -93,7 +99,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 		s.finish(audit.Fields{"cause": "it could not start: " + s.Mask.String(err.Error())})
 		return nil, err
 	}
-	s.Gate = gate.New(s.Plan.Policy, s.Audit, s.Mask)
+	s.Gate = gate.New(s.Plan.Policy, s.Audit, s.Mask, ui.Warnf, *httpproxy.FromEnvironment())
 	go s.listen()
 	s.chores.Go(func() { s.gateErr = s.Gate.Serve(s.session) })
 	s.chores.Go(func() { s.tend(watch) })
@@ -103,7 +109,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 func (s *Sandbox) recordStart() error {
 	command := make([]string, len(s.Command))
 	for i, word := range s.Command {
-		command[i] = ui.Cut(s.Mask.String(word), 1<<10)
+		command[i] = safetext.Cut(s.Mask.String(word), 1<<10)
 	}
 	err := s.Audit.Record(audit.Start, audit.Fields{
 		"launcher": mcpbox.Version(), "engine": s.Engine.Host, "image": s.Plan.Image.ID, "digests": append([]string{}, s.Plan.Image.Digests...),
@@ -260,7 +266,7 @@ func (s *Sandbox) startMessage() wire.Start {
 	start := wire.Start{
 		Command: s.Command, CA: s.CA, Terminal: s.Terminal, Probe: s.Probe,
 		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
-		Env: []string{"HOME=" + s.Plan.Home(), "MCP_BOX_NETWORK=" + p.Reach(), "MCP_BOX_WORKSPACE=none"},
+		Env: []string{"HOME=" + s.Plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
 	}
 	if m, granted := p.Workspace(); granted {
 		start.Env = append(start.Env, "MCP_BOX_WORKSPACE="+m.Mode(), "MCP_BOX_HOST_WORKSPACE="+strings.TrimSuffix(m.Source+"\n"+m.Given, "\n"))

@@ -9,6 +9,8 @@ import (
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // Table prints rows in aligned columns, with every cell cleaned.
@@ -17,7 +19,7 @@ func Table(w io.Writer, rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = Clean(cell)
+			cells[i] = safetext.Clean(cell)
 		}
 		fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}

@@ -2,20 +2,19 @@
 //
 // Messages go to stderr, start with "mcp-box:", are lower case and have no full
 // stop. An error names its cause, then the fix after a semicolon. Text that came
-// from a server, an image or a file passes through Clean before it is shown.
+// from a server, an image or a file passes through safetext.Clean before it is shown.
 package ui
 
 import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/sirupsen/logrus"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 var log = &logrus.Logger{Out: os.Stderr, Formatter: formatter{}, Level: logrus.InfoLevel}
@@ -41,42 +40,14 @@ func (formatter) Format(e *logrus.Entry) ([]byte, error) {
 	}
 	lines := strings.Split(e.Message, "\n")
 	for i := range lines {
-		lines[i] = Clean(lines[i])
+		lines[i] = safetext.Clean(lines[i])
 	}
 	return []byte(prefix + strings.Join(lines, "\n  ") + "\n"), nil
 }
 
-// Clean spells out every character that could move the cursor, recolour or
-// reorder a terminal's text, or hide in it. The result is one line.
-func Clean(s string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			b.WriteString(s[:size])
-		} else {
-			quoted := strconv.QuoteToASCII(s[:size])
-			b.WriteString(quoted[1 : len(quoted)-1])
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
-
-// Cut shortens s to about limit bytes, between characters, and marks the cut.
-func Cut(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	for limit > 0 && !utf8.RuneStart(s[limit]) {
-		limit--
-	}
-	return s[:limit] + "..."
-}
-
 // Nearest returns the candidate that is the fewest edits from word.
 func Nearest(word string, candidates []string) (nearest string) {
-	word, best := strings.ToLower(Cut(word, 100)), -1
+	word, best := strings.ToLower(safetext.Cut(word, 100)), -1
 	for _, c := range candidates {
 		d := levenshtein.ComputeDistance(word, strings.ToLower(c))
 		if word != "" && strings.Contains(c, word) {

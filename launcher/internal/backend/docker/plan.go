@@ -71,8 +71,8 @@ func (p Plan) bound(path string) *policy.Mount {
 // tmpfs returns the sandbox's scratch folders and their options. An image's
 // VOLUME would otherwise be writable, executable and uncapped host disk.
 func (p Plan) tmpfs(podman bool) map[string]string {
-	uid, gid, _ := strings.Cut(p.Policy.User.Value, ":")
-	owner, scratch := "uid="+uid+",gid="+gid, []string{policy.WorkspaceDir, p.Home()}
+	user := p.Policy.User.Value
+	owner, scratch := fmt.Sprintf("uid=%d,gid=%d", user.UID, user.GID), []string{policy.WorkspaceDir, p.Home()}
 	if podman {
 		// Podman has its own words for the same, and would add an uncapped /var/tmp.
 		owner, scratch = "U,notmpcopyup", append(scratch, "/var/tmp")
@@ -120,7 +120,7 @@ func floor(p Plan) (*container.Config, *container.HostConfig) {
 	pids := p.Policy.Pids.Value
 	return &container.Config{
 			Hostname:        "mcp-box",
-			User:            p.Policy.User.Value,
+			User:            p.Policy.User.Value.String(),
 			Labels:          map[string]string{labelID: p.ID, labelServer: p.Server, labelOwner: p.Owner},
 			Healthcheck:     &container.HealthConfig{Test: []string{"NONE"}},
 			StopSignal:      "SIGTERM",

@@ -12,7 +12,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -41,7 +41,7 @@ func New() *File { return &File{Format, map[string]Server{}} }
 // Parse reads a lock; path names it in errors.
 func Parse(path string, data []byte) (*File, error) {
 	f := &File{}
-	text, err := host.Text(data)
+	text, err := safetext.Decode(data)
 	if err == nil {
 		err = json.Unmarshal(text, f)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-yaml/ast"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -40,7 +41,7 @@ type Server struct {
 // Parse reads a spec. path is absolute; it names the file in errors, and
 // relative paths start beside it. Parse looks at no file.
 func Parse(path string, data []byte) ([]Server, error) {
-	text, err := host.Text(data)
+	text, err := safetext.Decode(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

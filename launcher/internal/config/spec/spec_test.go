@@ -164,7 +164,7 @@ func schema() node {
 		case "memory", "cpus", "pids", "user":
 			n["type"] = scalar[:2]
 		case "network":
-			n = node{"enum": []string{policy.None, policy.Public, policy.Bridge}}
+			n = node{"enum": []policy.Network{policy.None, policy.Public, policy.Bridge}}
 		case "profile":
 			n = node{"enum": profiles}
 		case "allow-tools":

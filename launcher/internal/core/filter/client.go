@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
@@ -136,7 +136,7 @@ func (r *Relay) clientMessage(value gjson.Result) (pass, reply string) {
 
 // admit decides on a tool call and records it.
 func (r *Relay) admit(m message, params object, tool string) (code int, refusal string) {
-	reason := r.Rules.Refusal(tool)
+	reason := r.Rules.Decide(tool).Reason
 	if tool == "" || hasControl(tool) {
 		reason = "not a valid name"
 	}
@@ -149,7 +149,7 @@ func (r *Relay) admit(m message, params object, tool string) (code int, refusal 
 	}
 	fields := audit.Fields{
 		"request": r.brief(m.id.Raw), "tool": r.brief(tool),
-		"arguments": ui.Cut(r.Mask.JSON(params.get("arguments").Raw, false), maxArguments),
+		"arguments": safetext.Cut(r.Mask.JSON(params.get("arguments").Raw, false), maxArguments),
 	}
 	if reason != "" {
 		fields["kind"], fields["reason"] = "tool", reason

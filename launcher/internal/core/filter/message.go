@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // Limits of one line. gjson validates by recursion, so depth is checked first.
@@ -108,7 +108,7 @@ func readObject(value gjson.Result, known ...string) (o object, err error) {
 			ambiguous = ambiguous || key.Str != name && strings.EqualFold(folded, name)
 		}
 		if ambiguous && err == nil {
-			err = fmt.Errorf("the key %q is repeated, or is another key in a different case", ui.Cut(key.Str, 100))
+			err = fmt.Errorf("the key %q is repeated, or is another key in a different case", safetext.Cut(key.Str, 100))
 		} else if len(o) == maxMembers {
 			err = fmt.Errorf("an object has over %d keys", maxMembers)
 			return false

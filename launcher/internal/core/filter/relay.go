@@ -17,7 +17,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // maxPending bounds the requests that wait for an answer.
@@ -119,7 +119,7 @@ func (r *Relay) settle(q *request, outcome string) {
 }
 
 // brief fits a name or an id for a record or a message.
-func (r *Relay) brief(s string) string { return ui.Cut(r.Mask.String(s), 200) }
+func (r *Relay) brief(s string) string { return safetext.Cut(r.Mask.String(s), 200) }
 
 // Answered reports whether the server has ever answered a request.
 func (r *Relay) Answered() bool { return r.answered.Load() }

@@ -76,7 +76,7 @@ func (r *Relay) filter(tools gjson.Result, lastPage bool) string {
 		for i, rule := range r.Rules {
 			r.tools.matched[i] = r.tools.matched[i] || rule.Matches(name)
 		}
-		reason := r.Rules.Refusal(name)
+		reason := r.Rules.Decide(name).Reason
 		drifted := reason == "" && r.Pinned != nil
 		if err != nil {
 			reason = "ambiguous or malformed"

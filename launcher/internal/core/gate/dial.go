@@ -32,11 +32,11 @@ type dialer struct {
 	local    func() []netip.Prefix
 }
 
-func hostDialer() dialer {
-	config := httpproxy.FromEnvironment()
+func hostDialer(config httpproxy.Config) dialer {
 	proxy := config.ProxyFunc()
 	// The library takes a setting that it cannot parse for no setting, which would go round the proxy.
-	parsed, _ := (&httpproxy.Config{HTTPSProxy: config.HTTPSProxy}).ProxyFunc()(&url.URL{Scheme: "https", Host: "host.invalid"})
+	withoutExceptions := httpproxy.Config{HTTPSProxy: config.HTTPSProxy}
+	parsed, _ := withoutExceptions.ProxyFunc()(&url.URL{Scheme: "https", Host: "host.invalid"})
 	if config.HTTPSProxy != "" && parsed == nil {
 		proxy = func(*url.URL) (*url.URL, error) {
 			return nil, errors.New("HTTPS_PROXY is not a URL; mend it, with %-escapes in any password, or unset it")
@@ -102,11 +102,11 @@ func (d dialer) dial(ctx context.Context, route policy.Host, name string, port u
 		}
 	}
 	conn, err = direct.DialContext(ctx, "tcp", address)
-	return conn, false, plain(err)
+	return conn, false, withoutAddresses(err)
 }
 
-// plain drops the host's addresses and resolver from an error, which the sandbox gets to read.
-func plain(err error) error {
+// withoutAddresses drops the host's addresses and resolver from an error, which the sandbox gets to read.
+func withoutAddresses(err error) error {
 	if why, ok := errors.AsType[refusal](err); ok {
 		return why
 	} else if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
@@ -125,17 +125,20 @@ func (d dialer) tunnel(ctx context.Context, proxy *url.URL, address string) (net
 	if !known {
 		return nil, fmt.Errorf("HTTPS_PROXY has the scheme %s; use an http or https proxy", proxy.Scheme)
 	}
-	conn, err := (&net.Dialer{Resolver: d.resolver}).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), defaultPort)))
+	proxyAddress := net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), defaultPort))
+	conn, err := (&net.Dialer{Resolver: d.resolver}).DialContext(ctx, "tcp", proxyAddress)
 	if err != nil {
-		return nil, fmt.Errorf("the proxy in HTTPS_PROXY: %w", plain(err))
+		return nil, fmt.Errorf("the proxy in HTTPS_PROXY: %w", withoutAddresses(err))
 	}
 	if proxy.Scheme == "https" {
 		conn = tls.Client(conn, &tls.Config{ServerName: proxy.Hostname(), MinVersion: tls.VersionTLS12})
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err = handshake(conn, proxy, address); !stop() || err != nil {
+	err = handshake(conn, proxy, address)
+	timedOut := !stop()
+	if timedOut || err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("the proxy in HTTPS_PROXY: %w", cmp.Or(ctx.Err(), plain(err)))
+		return nil, fmt.Errorf("the proxy in HTTPS_PROXY: %w", cmp.Or(ctx.Err(), withoutAddresses(err)))
 	}
 	return conn, nil
 }

@@ -13,13 +13,14 @@ import (
 	"time"
 
 	"github.com/hashicorp/yamux"
+	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/time/rate"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 const (
@@ -34,6 +35,7 @@ type Gate struct {
 	policy policy.Policy
 	audit  audit.Recorder
 	mask   *mask.Masker
+	warnf  audit.Warner
 	dialer dialer
 	open   chan struct{} // one for each connection
 	pace   *rate.Limiter
@@ -46,10 +48,10 @@ type Gate struct {
 	flags    []string
 }
 
-// New returns a gate that follows the host's resolver and proxy settings.
-func New(p policy.Policy, log audit.Recorder, masker *mask.Masker) *Gate {
+// New returns a gate that follows the host's resolver, and the proxy settings that it is given.
+func New(p policy.Policy, log audit.Recorder, masker *mask.Masker, warnf audit.Warner, proxy httpproxy.Config) *Gate {
 	return &Gate{
-		policy: p, audit: log, mask: masker, dialer: hostDialer(),
+		policy: p, audit: log, mask: masker, warnf: warnf, dialer: hostDialer(proxy),
 		open: make(chan struct{}, wire.MaxConnections), pace: rate.NewLimiter(dialsPerSecond, dialBurst),
 		failures: map[string]string{}, denied: map[string]bool{},
 	}
@@ -103,7 +105,7 @@ func (g *Gate) handle(ctx context.Context, stream net.Conn) {
 	case !valid && q.Op == wire.Explain:
 		_ = wire.Send(stream, wire.Reply{Reason: "the sandbox reaches names, not bare addresses; grant one with --allow-host NAME=ADDRESS:PORT"})
 	case !valid:
-		g.deny(ui.Cut(ui.Clean(q.Host), 300), 0, refusal{reason: "it is not a host name"})
+		g.deny(safetext.Cut(safetext.Clean(q.Host), 300), 0, refusal{reason: "it is not a host name"})
 		_ = wire.Send(stream, wire.Reply{})
 	case q.Op == wire.Lookup:
 		ports := g.policy.Ports(name)
@@ -228,10 +230,10 @@ func (g *Gate) deny(name string, port uint16, err error) {
 	if len(g.denied) > maxDenials {
 		text = fmt.Sprintf("the sandbox was denied over %d names; no more are recorded", maxDenials)
 		_ = g.audit.Record(audit.Warning, audit.Fields{"kind": "denials", "reason": text})
-		ui.Warnf("%s", text)
+		g.warnf("%s", text)
 		return
 	}
-	ui.Warnf("%s", text)
+	g.warnf("%s", text)
 	if !refused {
 		_ = g.audit.Record(audit.Warning, audit.Fields{"kind": "network", "host": g.mask.String(name), "port": port, "reason": text})
 		return

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,18 +17,13 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
-
-func TestMain(m *testing.M) {
-	ui.SetOutput(io.Discard)
-	os.Exit(m.Run())
-}
 
 type records struct {
 	mu   sync.Mutex
@@ -79,7 +73,7 @@ func newGate(t testing.TB, addr string, hosts ...string) (*Gate, *records) {
 		t.Fatal(err)
 	}
 	log := &records{}
-	g := New(p, log, &mask.Masker{})
+	g := New(p, log, &mask.Masker{}, func(string, ...any) {}, httpproxy.Config{})
 	g.dialer.resolver, g.dialer.proxy = resolving(netip.MustParseAddr(addr)), func(*url.URL) (*url.URL, error) { return nil, nil }
 	return g, log
 }

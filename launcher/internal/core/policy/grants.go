@@ -2,7 +2,7 @@
 // value comes out, and nothing here reads a file, a clock or the environment.
 //
 // The floor is not in Policy at all, so nothing that Resolve returns can lower
-// it; engine.Plan applies it to every container.
+// it; each backend applies it to every container.
 package policy
 
 import (

@@ -54,10 +54,12 @@ func ParseHost(text string, from Source) (Host, error) {
 	h.Name = name
 	if name != "*" {
 		domain, wild := strings.CutPrefix(name, "*.")
-		var ok bool
-		if h.Name, ok = CanonicalName(domain); !ok {
-			return fail("is not a host name; write one such as api.example.com or *.example.com, and an international one in its xn-- form")
+		canonical, ok := CanonicalName(domain)
+		if !ok {
+			return fail("is not a host name; write one such as api.example.com or *.example.com, " +
+				"and an international one in its xn-- form")
 		}
+		h.Name = canonical
 		if wild {
 			h.Name = "*." + h.Name
 		}

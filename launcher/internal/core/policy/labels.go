@@ -46,7 +46,7 @@ func (r *resolver) applyLabel(name, value string) error {
 		return atFloor(value, "ALL")
 	case "network":
 		mode, err := parseNetwork(value)
-		if err == nil && (mode == None || r.mayWiden("network "+mode, "--network "+mode)) {
+		if err == nil && (mode == None || r.mayWiden("network "+value, "--network "+value)) {
 			r.Network.set(mode, Label)
 		}
 		return err
@@ -84,7 +84,7 @@ func atFloor(value, floor string) error {
 // image's may; what another image wants is kept to be reported.
 func (r *resolver) mayWiden(what, flag string) bool {
 	if !r.bundled {
-		r.wishes = append(r.wishes, wish{what, flag})
+		r.ungranted = append(r.ungranted, labelRequest{what, flag})
 	}
 	return r.bundled
 }

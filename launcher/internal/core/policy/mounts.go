@@ -11,7 +11,7 @@ import (
 // Role says why a mount exists.
 type Role string
 
-// The roles of mounts. Resolve makes the first two; the launcher adds the rest.
+// The roles of mounts. Resolve makes the first two; admit adds the rest.
 const (
 	RoleWorkspace Role = "workspace"
 	RoleMount     Role = "mount"
@@ -48,6 +48,9 @@ func Within(p, dir string) bool {
 	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }
 
+// IsKernels reports whether a path in a sandbox belongs to /proc, /sys or /dev.
+func IsKernels(p string) bool { return Within(p, "/proc") || Within(p, "/sys") || Within(p, "/dev") }
+
 func cutMode(s string) (rest, mode string) {
 	for _, mode := range []string{"ro", "rw"} {
 		if rest, found := strings.CutSuffix(s, ":"+mode); found {
@@ -75,8 +78,9 @@ func (r *resolver) addMount(text string, from Source) error {
 	if m.Target == WorkspaceDir {
 		return errors.New("/workspace has a flag of its own; use --workspace DIR")
 	}
-	own := slices.Contains([]string{"/", "/tmp", "/run", "/home", HomeDir}, m.Target) || strings.HasPrefix(m.Target, "/.mcp-box")
-	if own || slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run/mcp-box"}, func(dir string) bool { return Within(m.Target, dir) }) {
+	scratch := slices.Contains([]string{"/", "/tmp", "/run", "/home", HomeDir}, m.Target)
+	guests := strings.HasPrefix(m.Target, "/.mcp-box") || Within(m.Target, "/run/mcp-box")
+	if scratch || guests || IsKernels(m.Target) {
 		return fmt.Errorf("the sandbox needs its own %s; mount at another path, such as /data", m.Target)
 	}
 	return r.place(m, from)
@@ -87,13 +91,16 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	if dir == "" {
 		return errors.New("the folder is missing; write DIR or DIR:ro")
 	}
-	if mode == "" {
-		if mode = r.workspaceMode; mode == "none" {
-			r.notes = append(r.notes, fmt.Sprintf("this server takes no workspace, so %s is not mounted; to mount it anyway, add :ro or :rw", dir))
-			return nil
-		} else if r.preset.readOnly {
-			mode = "ro"
-		}
+	switch {
+	case mode != "":
+	case r.workspaceMode == "none":
+		r.notes = append(r.notes, fmt.Sprintf(
+			"this server takes no workspace, so %s is not mounted; to mount it anyway, add :ro or :rw", dir))
+		return nil
+	case r.preset.readOnly:
+		mode = "ro"
+	default:
+		mode = r.workspaceMode
 	}
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
@@ -112,11 +119,14 @@ func (r *resolver) place(m Mount, from Source) error {
 	return r.preset.forbidIf(r.preset.readOnly && m.Writable)
 }
 
-// How much of a writable folder is protected.
+// Protection says how much of what the host executes is read-only in a writable folder.
+type Protection string
+
+// The levels of protection.
 const (
-	ProtectAll       = "all"
-	ProtectAllButGit = "all-but-git"
-	ProtectNothing   = "nothing"
+	ProtectAll       Protection = "all"
+	ProtectAllButGit Protection = "all-but-git"
+	ProtectNothing   Protection = "nothing"
 )
 
 // ProtectedNames returns the names, at the top of a writable folder, whose

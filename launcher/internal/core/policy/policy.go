@@ -2,10 +2,8 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/docker/go-units"
 )
 
 // Source says where a value came from.
@@ -28,11 +26,15 @@ type Setting[T any] struct {
 
 func (s *Setting[T]) set(value T, from Source) { s.Value, s.From = value, from }
 
-// Network modes. None and Public have no interface but loopback.
+// Network is a sandbox's way out.
+type Network string
+
+// The networks. Only Bridge has an interface besides loopback.
 const (
-	None   = "none"
-	Public = "public"
-	Bridge = "bridge"
+	None      Network = "none"
+	Public    Network = "public"
+	Bridge    Network = "bridge"
+	HostsOnly Network = "hosts" // None with an allow-list; only Reach gives it
 )
 
 // Places inside every sandbox.
@@ -44,46 +46,46 @@ const (
 // Policy is everything that one sandbox may do. Its JSON form is public, in
 // audit records and --json output, and never holds a variable's value.
 type Policy struct {
-	Profile        Setting[string]   `json:"profile"`
-	User           Setting[string]   `json:"user"` // UID:GID; empty until the caller's is filled in
-	Mounts         []Mount           `json:"mounts"`
-	UnsafeMount    Setting[bool]     `json:"unsafe_mount"`
-	Protect        Setting[string]   `json:"protect"`
-	State          Setting[bool]     `json:"state"`
-	Network        Setting[string]   `json:"network"`
-	Hosts          []Host            `json:"allow_hosts"`
-	CAFile         Setting[string]   `json:"ca_file"`
-	Variables      []Variable        `json:"variables"`
-	EnvFiles       []Setting[string] `json:"env_files"`
-	Tools          ToolRules         `json:"tools"`
-	Memory         Setting[int64]    `json:"memory"`
-	CPUs           Setting[float64]  `json:"cpus"`
-	Pids           Setting[int64]    `json:"pids"`
-	TmpSize        Setting[int64]    `json:"tmp_size"`
-	TmpExec        Setting[bool]     `json:"tmp_exec"`
-	Runtime        Setting[string]   `json:"runtime"`
-	InstallScripts Setting[bool]     `json:"install_scripts"`
+	Profile        Setting[string]     `json:"profile"`
+	User           Setting[User]       `json:"user"` // by default the caller, whom admit fills in
+	Mounts         []Mount             `json:"mounts"`
+	UnsafeMount    Setting[bool]       `json:"unsafe_mount"`
+	Protect        Setting[Protection] `json:"protect"`
+	State          Setting[bool]       `json:"state"`
+	Network        Setting[Network]    `json:"network"`
+	Hosts          []Host              `json:"allow_hosts"`
+	CAFile         Setting[string]     `json:"ca_file"`
+	Variables      []Variable          `json:"variables"`
+	EnvFiles       []Setting[string]   `json:"env_files"`
+	Tools          ToolRules           `json:"tools"`
+	Memory         Setting[int64]      `json:"memory"`
+	CPUs           Setting[float64]    `json:"cpus"`
+	Pids           Setting[int64]      `json:"pids"`
+	TmpSize        Setting[int64]      `json:"tmp_size"`
+	TmpExec        Setting[bool]       `json:"tmp_exec"`
+	Runtime        Setting[string]     `json:"runtime"`
+	InstallScripts Setting[bool]       `json:"install_scripts"`
 }
 
 // Strict returns the policy of an image with no labels and no grants.
 func Strict() Policy {
 	return Policy{
 		Profile:        Setting[string]{"", Default},
-		User:           Setting[string]{"", Default},
+		User:           Setting[User]{From: Default},
 		Mounts:         []Mount{},
 		UnsafeMount:    Setting[bool]{false, Default},
-		Protect:        Setting[string]{ProtectAll, Default},
+		Protect:        Setting[Protection]{ProtectAll, Default},
 		State:          Setting[bool]{false, Default},
-		Network:        Setting[string]{None, Default},
+		Network:        Setting[Network]{None, Default},
 		Hosts:          []Host{},
 		CAFile:         Setting[string]{"", Default},
 		Variables:      []Variable{},
 		EnvFiles:       []Setting[string]{},
 		Tools:          ToolRules{},
-		Memory:         Setting[int64]{512 * units.MiB, Default},
+		Memory:         Setting[int64]{512 * MiB, Default},
 		CPUs:           Setting[float64]{2, Default},
 		Pids:           Setting[int64]{256, Default},
-		TmpSize:        Setting[int64]{64 * units.MiB, Default},
+		TmpSize:        Setting[int64]{64 * MiB, Default},
 		TmpExec:        Setting[bool]{false, Default},
 		Runtime:        Setting[string]{"", Default},
 		InstallScripts: Setting[bool]{false, Default},
@@ -100,10 +102,10 @@ func (p Policy) Workspace() (Mount, bool) {
 	return Mount{}, false
 }
 
-// Reach is the network in one word: the mode, or "hosts" for an allow-list alone.
-func (p Policy) Reach() string {
+// Reach is the network in one word: the mode, or HostsOnly.
+func (p Policy) Reach() Network {
 	if p.Network.Value == None && len(p.Hosts) > 0 {
-		return "hosts"
+		return HostsOnly
 	}
 	return p.Network.Value
 }
@@ -125,7 +127,7 @@ func (p Policy) Rows() [][]string {
 		}
 	}
 	add("profile", p.Profile.Value, p.Profile.From)
-	add("user", p.User.Value, p.User.From)
+	add("user", p.User.Value.String(), p.User.From)
 	if _, granted := p.Workspace(); !granted {
 		add("workspace", "none (an empty tmpfs)", Default)
 	}
@@ -133,8 +135,8 @@ func (p Policy) Rows() [][]string {
 		add(string(m.Role), m.String(), m.From)
 	}
 	when("unsafe-mount", p.UnsafeMount, "refusals are overridden")
-	add("protect", p.Protect.Value, p.Protect.From)
-	add("network", p.Network.Value, p.Network.From)
+	add("protect", string(p.Protect.Value), p.Protect.From)
+	add("network", string(p.Network.Value), p.Network.From)
 	for _, h := range p.Hosts {
 		add("allow-host", h.Grant, h.From)
 	}
@@ -162,7 +164,12 @@ func (p Policy) Rows() [][]string {
 	return rows
 }
 
-// FormatSize writes bytes as the size flags take them, such as 512m.
-func FormatSize(bytes int64) string {
-	return strings.TrimSuffix(units.CustomSize("%.4g%s", float64(bytes), 1024, []string{"b", "k", "m", "g", "t"}), "b")
+// Clone returns a policy that shares no list with p.
+func (p Policy) Clone() Policy {
+	p.Mounts, p.Hosts, p.Tools = slices.Clone(p.Mounts), slices.Clone(p.Hosts), slices.Clone(p.Tools)
+	p.Variables, p.EnvFiles = slices.Clone(p.Variables), slices.Clone(p.EnvFiles)
+	for i := range p.Hosts {
+		p.Hosts[i].Ports = slices.Clone(p.Hosts[i].Ports)
+	}
+	return p
 }

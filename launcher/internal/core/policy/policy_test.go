@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/docker/go-units"
 )
 
 func labelled(pairs ...string) map[string]string {
@@ -63,8 +65,8 @@ func TestProfiles(t *testing.T) {
 func TestGrantsThatContradictAProfile(t *testing.T) {
 	for _, g := range []Grants{
 		{Profile: "readonly", Workspace: "/w:rw"}, {Profile: "readonly", Mounts: []string{"/a:/a:rw"}}, {Profile: "readonly", State: true},
-		{Profile: "readonly", AllowGitWrite: true}, {Profile: "readonly", Network: Public},
-		{Profile: "internet-off", Network: Bridge}, {Profile: "internet-off", AllowHosts: []string{"a.test"}},
+		{Profile: "readonly", AllowGitWrite: true}, {Profile: "readonly", Network: "public"},
+		{Profile: "internet-off", Network: "bridge"}, {Profile: "internet-off", AllowHosts: []string{"a.test"}},
 	} {
 		profile := Grants{Profile: g.Profile}
 		g.Profile = ""
@@ -140,11 +142,11 @@ func TestHostGrants(t *testing.T) {
 }
 
 func TestNetworkNoneKeepsOnlyItsOwnHosts(t *testing.T) {
-	p := resolved(t, Request{Spec: Grants{Network: Public, AllowHosts: []string{"spec.test"}}, Flags: Grants{Network: None, AllowHosts: []string{"flag.test"}}})
+	p := resolved(t, Request{Spec: Grants{Network: "public", AllowHosts: []string{"spec.test"}}, Flags: Grants{Network: "none", AllowHosts: []string{"flag.test"}}})
 	if p.Ports("spec.test") != nil || p.Ports("flag.test") == nil || p.Reach() != "hosts" {
 		t.Errorf("%+v", p.Hosts)
 	}
-	if _, _, err := Resolve(Request{Flags: Grants{Network: Bridge, AllowHosts: []string{"a.test"}}}); err == nil {
+	if _, _, err := Resolve(Request{Flags: Grants{Network: "bridge", AllowHosts: []string{"a.test"}}}); err == nil {
 		t.Error("a host list on the bridge was accepted")
 	}
 }
@@ -187,4 +189,34 @@ func FuzzGrants(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Specs were written for Docker's own reading of sizes.
+func FuzzSizesReadAsDockerReadsThem(f *testing.F) {
+	for _, seed := range []string{"512m", "1.5G", "64 MiB", "2gb", "1048576", "1048576b", "1e3k", "16t", "1bb", "5mi", " 5m", "5  m", "m", "1p", "0.001p", "inf"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		want, refused := units.RAMInBytes(text)
+		valid := refused == nil && want >= MiB && want <= 16*TiB
+		got, err := parseSize(text, MiB)
+		if valid && (got != want || FormatSize(got) != units.CustomSize("%.4g%s", float64(want), 1024, []string{"", "k", "m", "g", "t"})) {
+			t.Errorf("%q is %d (%s), %v; want %d", text, got, FormatSize(got), err, want)
+		}
+		if refused != nil && err == nil && MadeOf(text, ". ") {
+			t.Errorf("%q was accepted", text)
+		}
+	})
+}
+
+func TestToolDecisionsNameTheirRule(t *testing.T) {
+	rules := ToolRules{{Allow: true, Glob: "read_*"}, {Glob: "READ_KEY"}}
+	for tool, want := range map[string]Verdict{"read_a": Allowed, "read_key": ToolDenied, "write": ToolNotListed} {
+		if got := rules.Decide(tool); got.Verdict != want || got.Refused() != (got.Reason != "") {
+			t.Errorf("%s: %+v", tool, got)
+		}
+	}
+	if !(Decision{}).Refused() {
+		t.Error("no decision counted as a yes")
+	}
 }

@@ -3,19 +3,17 @@ package policy
 import (
 	"fmt"
 	"strings"
-
-	"github.com/docker/go-units"
 )
 
 // A Preset is a profile: a named set of changes to the policy.
 type Preset struct {
-	Name    string `json:"name"`
-	Network string `json:"network"`
-	Summary string `json:"summary"`
+	Name    string  `json:"name"`
+	Network Network `json:"network"`
+	Summary string  `json:"summary"`
 
-	readOnly bool   // no mount may be writable
-	protect  string // replaces ProtectAll
-	roomy    bool   // higher limits, and programs in /tmp run
+	readOnly bool       // no mount may be writable
+	protect  Protection // replaces ProtectAll
+	roomy    bool       // higher limits, and programs in /tmp run
 }
 
 // Profiles lists the profiles, strictest first.
@@ -32,7 +30,8 @@ func Profiles() []Preset {
 func (r *resolver) applyProfile(name string, from Source) error {
 	var names []string
 	for _, p := range Profiles() {
-		if names = append(names, p.Name); p.Name != name {
+		names = append(names, p.Name)
+		if p.Name != name {
 			continue
 		}
 		r.preset = p
@@ -43,8 +42,8 @@ func (r *resolver) applyProfile(name string, from Source) error {
 		}
 		if p.roomy {
 			r.TmpExec.set(true, Profile)
-			r.TmpSize.set(max(r.TmpSize.Value, units.GiB), Profile)
-			r.Memory.set(max(r.Memory.Value, 4*units.GiB), Profile)
+			r.TmpSize.set(max(r.TmpSize.Value, GiB), Profile)
+			r.Memory.set(max(r.Memory.Value, 4*GiB), Profile)
 			r.CPUs.set(max(r.CPUs.Value, 4), Profile)
 			r.Pids.set(max(r.Pids.Value, 2048), Profile)
 		}

@@ -37,7 +37,7 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 	if err := r.applyGrants(req.Flags, Flag); err != nil {
 		return p, nil, err
 	}
-	for _, w := range r.wishes {
+	for _, w := range r.ungranted {
 		if !r.grants(w.flag) {
 			r.notes = append(r.notes, fmt.Sprintf("the image asks for %s; grant it with %s", w.what, w.flag))
 		}
@@ -50,18 +50,18 @@ type resolver struct {
 	bundled       bool
 	preset        Preset
 	workspaceMode string // what a workspace given with no :ro or :rw gets
-	wishes        []wish
+	ungranted     []labelRequest
 	notes         []string
 }
 
-// A wish is what a foreign image's label asks for beyond the default.
-type wish struct{ what, flag string }
+// A labelRequest is what a foreign image's label asks for beyond the default.
+type labelRequest struct{ what, flag string }
 
 // grants reports whether the policy already has the effect of flag.
 func (r *resolver) grants(flag string) bool {
 	return slices.ContainsFunc(r.Hosts, func(h Host) bool { return HostFlag(h.Grant) == flag }) ||
 		slices.Contains([]string{
-			"--network " + r.Network.Value,
+			"--network " + string(r.Network.Value),
 			"--profile " + r.Profile.Value,
 			"--memory " + FormatSize(r.Memory.Value),
 			"--cpus " + strconv.FormatFloat(r.CPUs.Value, 'f', -1, 64),
@@ -111,11 +111,14 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	if g.AllowGitWrite && r.Protect.Value == ProtectAll {
 		r.Protect.set(ProtectAllButGit, from)
 	}
-	for setting, on := range map[*Setting[bool]]bool{&r.State: g.State, &r.UnsafeMount: g.UnsafeMount, &r.InstallScripts: g.InstallScripts} {
-		if on {
-			setting.set(true, from)
+	turnOn := func(s *Setting[bool], asked bool) {
+		if asked {
+			s.set(true, from)
 		}
 	}
+	turnOn(&r.State, g.State)
+	turnOn(&r.UnsafeMount, g.UnsafeMount)
+	turnOn(&r.InstallScripts, g.InstallScripts)
 	if g.CAFile != "" {
 		r.CAFile.set(g.CAFile, from)
 	}
@@ -134,7 +137,7 @@ func setter[T any](s *Setting[T], parse func(string) (T, error)) func(string, So
 }
 
 // setNetwork drops the earlier hosts unless the mode is Public, to which they add.
-func (r *resolver) setNetwork(mode string, from Source) {
+func (r *resolver) setNetwork(mode Network, from Source) {
 	r.Network.set(mode, from)
 	if mode != Public {
 		r.Hosts = []Host{}

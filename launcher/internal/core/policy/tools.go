@@ -35,21 +35,27 @@ func (r ToolRule) Matches(tool string) bool {
 // ToolRules are all the rules of a sandbox.
 type ToolRules []ToolRule
 
-// Refusal says why a tool is not offered, or is empty if it is. A denial wins;
-// and if any rule allows, a tool must match one that does.
-func (rules ToolRules) Refusal(tool string) string {
-	listed, allowed := false, false
+// The verdicts of tool rules.
+const (
+	ToolDenied    Verdict = "denied"
+	ToolNotListed Verdict = "not-listed"
+)
+
+// Decide says whether a tool is offered. A denial wins; and if any rule allows,
+// a tool must match one that does.
+func (rules ToolRules) Decide(tool string) Decision {
+	hasAllowList, onAllowList := false, false
 	for _, r := range rules {
 		if !r.Allow && r.Matches(tool) {
-			return "denied by --deny-tool " + r.Glob
+			return Refuse(ToolDenied, "denied by --deny-tool "+r.Glob)
 		}
-		listed = listed || r.Allow
-		allowed = allowed || r.Allow && r.Matches(tool)
+		hasAllowList = hasAllowList || r.Allow
+		onAllowList = onAllowList || r.Allow && r.Matches(tool)
 	}
-	if listed && !allowed {
-		return "not named by --allow-tool"
+	if hasAllowList && !onAllowList {
+		return Refuse(ToolNotListed, "not named by --allow-tool")
 	}
-	return ""
+	return Allow()
 }
 
 func (r *resolver) addToolRule(allow bool) func(string, Source) error {

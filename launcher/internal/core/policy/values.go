@@ -5,30 +5,21 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/docker/go-units"
 )
 
 // The smallest limits that leave the guest room to run.
 const (
-	minMemory = 16 * units.MiB
+	minMemory = 16 * MiB
 	minPids   = 16
 )
 
-func parseSize(s string, least int64) (int64, error) {
-	n, err := units.RAMInBytes(s)
-	if err != nil || n < least || n > 16*units.TiB {
-		return 0, fmt.Errorf("%q is not a size from %s to 16t; write one such as 512m or 2g", s, FormatSize(least))
-	}
-	return n, nil
-}
-
 func parseMemory(s string) (int64, error)  { return parseSize(s, minMemory) }
-func parseTmpSize(s string) (int64, error) { return parseSize(s, units.MiB) }
+func parseTmpSize(s string) (int64, error) { return parseSize(s, MiB) }
 
 func parseCPUs(s string) (float64, error) {
 	n, err := strconv.ParseFloat(s, 64)
-	if inRange := n >= 0.01 && n <= 4096; err != nil || !inRange {
+	inRange := n >= 0.01 && n <= 4096 // false for NaN
+	if err != nil || !inRange {
 		return 0, fmt.Errorf("%q is not a number from 0.01 to 4096; write one such as 0.5 or 2", s)
 	}
 	return n, nil
@@ -42,28 +33,14 @@ func parsePids(s string) (int64, error) {
 	return n, nil
 }
 
-func parseNetwork(s string) (string, error) {
-	switch s {
+func parseNetwork(s string) (Network, error) {
+	switch mode := Network(s); mode {
 	case None, Public, Bridge:
-		return s, nil
+		return mode, nil
 	case "host":
 		return "", errors.New("the host's network is never shared; reach one of its ports with --allow-host localhost:PORT")
 	}
 	return "", fmt.Errorf("%q is not a network; use none, public or bridge", s)
-}
-
-// parseUser takes numbers only: a name would be looked up in the image, which is not trusted.
-func parseUser(s string) (string, error) {
-	user, group, found := strings.Cut(s, ":")
-	if !found {
-		group = user
-	}
-	uid, uidErr := strconv.ParseUint(user, 10, 31)
-	gid, gidErr := strconv.ParseUint(group, 10, 31)
-	if uidErr != nil || gidErr != nil {
-		return "", fmt.Errorf("%q is not UID or UID:GID; write numbers, such as 1000:1000", s)
-	}
-	return fmt.Sprintf("%d:%d", uid, gid), nil
 }
 
 func parseRuntime(s string) (string, error) {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -78,12 +79,12 @@ func (w *lineWriter) flush() {
 func (l *ServerLog) add(line string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	line = strings.ReplaceAll(ui.Cut(line, maxLogLine), "\t", "    ")
+	line = strings.ReplaceAll(safetext.Cut(line, maxLogLine), "\t", "    ")
 	if line != "" {
-		l.last = append(l.last[max(0, len(l.last)-keptLines+1):], ui.Cut(line, 300))
+		l.last = append(l.last[max(0, len(l.last)-keptLines+1):], safetext.Cut(line, 300))
 	}
 	if l.ration.AllowN(time.Now(), min(len(line), maxLogLine)+100) { // a short line is not free
-		fmt.Fprintln(l.out, ui.Clean(line))
+		fmt.Fprintln(l.out, safetext.Clean(line))
 	} else if !l.flooded {
 		l.flooded = true
 		ui.Warnf("the server is flooding its log; lines beyond %d KiB a second are dropped", logPerSecond>>10)

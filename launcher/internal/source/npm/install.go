@@ -91,7 +91,7 @@ func create(dir string, files map[string]any) error {
 
 // config is a sandbox with no network that may write to dir.
 func (r Request) config(dir string, command ...string) sandbox.Config {
-	p, _, _ := policy.Resolve(policy.Request{Flags: policy.Grants{Profile: "dev", Network: policy.None, User: r.User}})
+	p, _, _ := policy.Resolve(policy.Request{Flags: policy.Grants{Profile: "dev", Network: "none", User: r.User}})
 	if dir != "" {
 		source, _ := host.Resolve(dir) // Start reports a folder that cannot be mounted
 		p.Mounts = []policy.Mount{{Role: policy.RolePackage, Source: source, Target: Dir, Writable: true, From: policy.Default}}

@@ -102,7 +102,7 @@ func (c *conversion) dockerOption(flag, value string) error {
 		}
 	case "--network", "--net":
 		switch value {
-		case policy.None, policy.Bridge:
+		case string(policy.None), string(policy.Bridge):
 			g.Network = value
 		case "default":
 		case "host":

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -168,7 +169,7 @@ func (p *Plan) merged() ([]byte, error) {
 	case p.file == nil && p.Spec == spec.DefaultPath() && exists(system):
 		return nil, fmt.Errorf("creating it would hide the servers of %s; name another spec with -f", system)
 	}
-	old, err := host.Text(p.data)
+	old, err := safetext.Decode(p.data)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // Report is a plan as it is shown. Its JSON form is public.
@@ -101,7 +101,7 @@ func (s Server) report() ServerReport {
 
 // Print writes the report for people.
 func (r Report) Print(w io.Writer) {
-	line := func(format string, args ...any) { fmt.Fprintln(w, ui.Clean(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(w, safetext.Clean(fmt.Sprintf(format, args...))) }
 	rows := func(label string, texts ...string) {
 		for _, text := range texts {
 			if text != "" {

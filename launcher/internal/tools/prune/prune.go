@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -165,7 +165,7 @@ func (p *pruner) logs() {
 	if p.LogsAge == 0 {
 		return
 	}
-	for _, f := range audit.Files("") {
+	for _, f := range logs.Files("") {
 		if !f.WrittenAfter(time.Now().Add(-p.LogsAge)) && !state.Claimed(f.ID) {
 			p.remove("log", f.Path, func() error { return os.Remove(f.Path) })
 		}

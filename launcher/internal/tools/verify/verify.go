@@ -72,7 +72,7 @@ func judge(plan docker.Plan, h wire.Hello, f wire.Findings) []Check {
 		{"capabilities", h.Capabilities == 0, fmt.Sprintf("effective, permitted and bounding: %#x", h.Capabilities)},
 		{"no-new-privileges", h.NoNewPrivs, fmt.Sprint("set: ", h.NoNewPrivs)},
 		{"seccomp", h.Seccomp, fmt.Sprint("filter on: ", h.Seccomp)},
-		{"user", user == p.User.Value, user},
+		{"user", user == p.User.Value.String(), user},
 		mounts(plan, h, f),
 		protected(p, f),
 		tmp,

@@ -1,18 +1,14 @@
-// Package audit writes and reads the audit logs: JSON Lines, one append-only
-// file for each sandbox. docs/audit.md describes the format, which is public.
+// Package audit writes an audit log: JSON Lines, appended to one file for
+// each session. docs/audit.md describes the format, which is public.
 package audit
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
-
-	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // Format is the "v" of every record written. Readers must keep opening every earlier one.
@@ -32,32 +28,31 @@ const (
 // Fields are the parts of a record that depend on its event.
 type Fields = logrus.Fields
 
-// Recorder is what the relay and the gate need of a Log. When Record fails,
+// Recorder is what the filter and the gate need of a Log. When Record fails,
 // the caller must refuse whatever it was about to record.
 type Recorder interface {
 	Record(event string, fields Fields) error
 }
 
-// Log is the open log of one sandbox.
+// Warner tells the user of something that they may want to act on.
+type Warner func(format string, args ...any)
+
+// Log is the open log of one session.
 type Log struct {
 	id, server string
 
 	mu   sync.Mutex
-	file *os.File
+	file io.Writer
 	seq  int64
 	torn bool // the last write stopped in mid-line
 }
 
-// Logs are spread over 256 folders, and named ID-SERVER.jsonl, so that finding
-// one never means reading the others.
-func path(id, server string) string {
-	return filepath.Join(state.Path(state.Audit), id[:2], id+"-"+state.Slug(server)+".jsonl")
-}
+// New returns the log of a session that has just begun.
+func New(file io.Writer, id, server string) *Log { return &Log{id: id, server: server, file: file} }
 
-// Create starts a sandbox's log.
-func Create(id, server string) (*Log, error) {
-	file, err := state.Open(path(id, server), os.O_WRONLY|os.O_APPEND|os.O_EXCL)
-	return &Log{id: id, server: server, file: file}, err
+// Resume returns a log that goes on after the record seq. torn says that the file ends in mid-line.
+func Resume(file io.Writer, id, server string, seq int64, torn bool) *Log {
+	return &Log{id: id, server: server, file: file, seq: seq, torn: torn}
 }
 
 var formatter = &logrus.JSONFormatter{
@@ -91,27 +86,4 @@ func (l *Log) Record(event string, fields Fields) error {
 		return fmt.Errorf("the audit log cannot be written: %w; make room in the state folder", err)
 	}
 	return nil
-}
-
-// Close closes the file; later records fail.
-func (l *Log) Close() error { return l.file.Close() }
-
-// finish writes the end record that a launcher which died could not.
-func (f File) finish(cause string) error {
-	var last Record
-	offset, err := f.Read(0, func(r Record) { last = r })
-	if err != nil || last.Event() == End {
-		return err
-	}
-	file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	l := &Log{id: f.ID, server: cmp.Or(last.Get("server").Str, f.Slug), file: file, seq: last.Get("seq").Int(), torn: info.Size() > offset}
-	return l.Record(End, Fields{"cause": cause})
 }

@@ -1,4 +1,4 @@
-package audit
+package logs
 
 import (
 	"encoding/json"
@@ -14,7 +14,7 @@ func stored(t *testing.T, id, server, text string) File {
 	t.Helper()
 	l, err := Create(id, server)
 	if err == nil {
-		_, err = l.file.WriteString(text)
+		_, err = l.WriteString(text)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-package audit
+package logs
 
 import (
 	"bufio"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -106,8 +107,8 @@ func (f File) Read(offset int64, each func(Record)) (int64, error) {
 			continue
 		}
 		r := Record{gjson.Parse(strings.TrimSpace(line))}
-		if v := r.Get("v").Int(); v > Format {
-			return offset, fmt.Errorf("%s has format %d, and this launcher reads up to %d; upgrade mcp-box", f.Path, v, Format)
+		if v := r.Get("v").Int(); v > audit.Format {
+			return offset, fmt.Errorf("%s has format %d, and this launcher reads up to %d; upgrade mcp-box", f.Path, v, audit.Format)
 		}
 		each(r)
 	}
@@ -121,7 +122,7 @@ func (f File) First() (Record, error) {
 	}
 	defer file.Close()
 	line, _ := bufio.NewReader(file).ReadString('\n')
-	if r := (Record{gjson.Parse(line)}); gjson.Valid(line) && r.Event() == Start {
+	if r := (Record{gjson.Parse(line)}); gjson.Valid(line) && r.Event() == audit.Start {
 		return r, nil
 	}
 	return Record{}, fmt.Errorf("%s has no start record, so the sandbox never ran; see mcp-box logs %s", f.Path, f.ID)
@@ -159,7 +160,8 @@ func Follow(ctx context.Context, files []File, all bool, each func(Record)) erro
 				open = append(open, f)
 			}
 		}
-		if files = open; len(files) == 0 && !all {
+		files = open
+		if len(files) == 0 && !all {
 			return nil
 		}
 		select {
@@ -176,32 +178,22 @@ func (f File) WrittenAfter(t time.Time) bool {
 	return err == nil && info.ModTime().After(t)
 }
 
-// CloseAbandoned ends the logs, and drops the claims, of launchers that died.
-func CloseAbandoned() {
-	for _, claim := range state.Abandoned() {
-		for _, f := range Files(claim.ID) {
-			_ = f.finish("the launcher was killed") // a log with no end says as much
-		}
-		claim.Release()
-	}
-}
-
 // String is the record as one line for people, not yet cleaned for a terminal.
 func (r Record) String() string {
 	get := func(path string) string { return r.Get(path).String() }
 	var detail string
 	switch r.Event() {
-	case Start:
+	case audit.Start:
 		detail = fmt.Sprintf("image %.19s, network %s", get("image"), get("policy.network.value"))
-	case Call:
+	case audit.Call:
 		detail = get("tool") + " " + get("arguments")
-	case Result:
+	case audit.Result:
 		detail = fmt.Sprintf("%s %s in %s ms", get("tool"), get("outcome"), get("duration_ms"))
-	case Connect:
+	case audit.Connect:
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
-	case Denied:
+	case audit.Denied:
 		detail = fmt.Sprintf("%s %s: %s", get("kind"), cmp.Or(get("host"), get("tool")), get("reason"))
-	case End:
+	case audit.End:
 		detail = get("cause")
 	default:
 		detail = get("reason")

@@ -1,0 +1,47 @@
+// Package logs keeps the audit logs in the state folder, and finds and reads them.
+package logs
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+)
+
+// Create makes the file of a new log. Logs are spread over 256 folders, and named
+// ID-SERVER.jsonl, so that finding one never means reading the others.
+func Create(id, server string) (*os.File, error) {
+	path := state.Path(state.Audit, id[:2], id+"-"+state.Slug(server)+".jsonl")
+	return state.Open(path, os.O_WRONLY|os.O_APPEND|os.O_EXCL)
+}
+
+// CloseAbandoned ends the logs, and drops the claims, of launchers that died.
+func CloseAbandoned() {
+	for _, claim := range state.Abandoned() {
+		for _, f := range Files(claim.ID) {
+			_ = f.finish("the launcher was killed") // a log with no end says as much
+		}
+		claim.Release()
+	}
+}
+
+// finish writes the end record that a launcher which died could not.
+func (f File) finish(cause string) error {
+	var last Record
+	offset, err := f.Read(0, func(r Record) { last = r })
+	if err != nil || last.Event() == audit.End {
+		return err
+	}
+	file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	log := audit.Resume(file, f.ID, cmp.Or(last.Get("server").Str, f.Slug), last.Get("seq").Int(), info.Size() > offset)
+	return log.Record(audit.End, audit.Fields{"cause": cause})
+}
