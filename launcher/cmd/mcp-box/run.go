@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/kballard/go-shellquote"
 
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
@@ -71,9 +72,9 @@ func (c *runCmd) dryRun(in *invocation, t *launch.Target) error {
 	if err != nil {
 		return err
 	}
-	line := p.Plan.DockerRun(p.Plan.Image.ID, p.Command)
+	line := docker.PlanOf(p.Admitted, p.Guest).DockerRun(p.Program.Image.ID, p.Program.Command)
 	return c.report(
-		map[string]any{"server": t.Server, "image": p.Plan.Image.ID, "command": p.Command, "policy": p.Plan.Policy, "docker_run": line},
-		policyTable(p.Plan.Policy),
+		map[string]any{"server": t.Server, "image": p.Program.Image.ID, "command": p.Program.Command, "policy": p.Admitted.Policy(), "docker_run": line},
+		policyTable(p.Admitted.Policy()),
 		[][]string{{"# the nearest docker command; it has no gate, secrets, tool rules or audit log"}, {shellquote.Join(line...)}})
 }

@@ -59,5 +59,5 @@ func (t *Target) Fetch(ctx context.Context, afresh bool) (docker.Image, error) {
 		return docker.Image{}, err
 	}
 	defer p.Close()
-	return p.Plan.Image, nil
+	return p.Program.Image, nil
 }

@@ -49,7 +49,7 @@ func (t *Target) survey(ctx context.Context) (pin lock.Server, err error) {
 		return pin, err
 	}
 	defer p.Close()
-	pin = lock.Server{Source: t.Entry.Written, Image: image.PinOf(t.Source, p.Plan.Image)}
+	pin = lock.Server{Source: t.Entry.Written, Image: image.PinOf(t.Source, p.Program.Image)}
 	if p.Package != nil {
 		if pin.Tree, err = p.Package.Tree(); err != nil {
 			return pin, err

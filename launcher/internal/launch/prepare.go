@@ -4,20 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
-	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -66,6 +65,7 @@ const (
 // Prepared is a sandbox that is ready to start. Close it when that has ended.
 type Prepared struct {
 	sandbox.Config
+	Program admit.Program
 	Package *npm.Installed // nil unless the server is from npm
 }
 
@@ -82,39 +82,25 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 		return nil, err
 	}
 	p := &Prepared{}
+	var values []admit.Value
 	if mode == ForRun {
-		if p.Values, err = t.values(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if file := t.policy.CAFile.Value; file != "" {
-		if p.CA, err = host.Certificates(file); err != nil {
+		if values, err = t.values(ctx); err != nil {
 			return nil, err
 		}
 	}
 	if p.Engine, err = connect(ctx, t.Host); err != nil {
 		return nil, err
 	}
-	user, err := t.fetch(ctx, p, mode)
+	traits, err := t.fetch(ctx, p, mode)
 	if err != nil {
 		return nil, err
 	}
-
-	// A lock may name any image for a bundled server, and is no reason to trust its labels.
-	bundled := t.Source.Image().Kind == image.Bundled && (t.Pin == nil || image.IsBundled(ctx, p.Engine, t.Source, t.Pin.Image))
-	var notes []string
-	if p.Plan.Policy, notes, err = t.resolve(p.Plan.Image.Labels, bundled); err != nil {
+	p.Program.Bundled = t.Source.Image().Kind == image.Bundled && (t.Pin == nil || image.IsBundled(ctx, p.Engine, t.Source, t.Pin.Image))
+	if _, _, err := t.request.Policy(p.Program.Image.Labels, p.Program.Bundled); err != nil {
 		return nil, err
 	}
 	if mode == ForRun && !t.Relayed() && t.specRestrictsTools() {
-		notes = append(notes, "a command is not read as MCP, so the spec's tool rules and the lock's tools do not apply; if it is a server, add --allow-tool '*'")
-	}
-	for _, note := range notes {
-		ui.Warnf("%s", note)
-	}
-	p.Plan.Server = t.Server
-	if p.Plan.Policy.User.From == policy.Default {
-		p.Plan.Policy.User.Value = user
+		ui.Warnf("a command is not read as MCP, so the spec's tool rules and the lock's tools do not apply; if it is a server, add --allow-tool '*'")
 	}
 	defer func() {
 		if err != nil {
@@ -122,21 +108,27 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 		}
 	}()
 	if t.Source.Kind == image.Package && mode != ForDryRun {
-		if err := t.install(ctx, p, user, mode == forRefetch); err != nil {
+		if err := t.install(ctx, p, traits, mode == forRefetch); err != nil {
 			return nil, err
 		}
 	}
 	if mode >= forFetch {
 		return p, nil
 	}
-	if p.Command, err = t.command(p); err != nil && mode != ForProbe {
+	if p.Program.Command, err = t.command(p); err != nil && mode != ForProbe {
 		return nil, err
 	}
-	return p, t.addMounts(&p.Plan.Policy, mode != ForDryRun)
+	if p.Admitted, err = t.draft.Admit(p.Program, traits, values); err != nil {
+		return nil, err
+	}
+	for _, note := range p.Admitted.Notes() {
+		ui.Warnf("%s", note)
+	}
+	return p, nil
 }
 
-func (t *Target) values(ctx context.Context) ([]host.Value, error) {
-	values, err := host.Values(ctx, t.policy)
+func (t *Target) values(ctx context.Context) ([]admit.Value, error) {
+	values, err := t.draft.ReadValues(ctx)
 	for _, v := range values {
 		named := slices.ContainsFunc(t.policy.Variables, func(granted policy.Variable) bool { return granted.Name == v.Name })
 		if v.Secret && named && len(v.Text) < mask.MinLength {
@@ -147,31 +139,31 @@ func (t *Target) values(ctx context.Context) ([]host.Value, error) {
 }
 
 // fetch gets both images, and returns the caller as the engine knows them.
-func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (user policy.User, err error) {
-	caller := host.CurrentCaller()
+func (t *Target) fetch(ctx context.Context, p *Prepared, mode Mode) (traits admit.Traits, err error) {
+	caller := host.Caller()
 	var rootless bool
 	var asking errgroup.Group
 	asking.Go(func() (err error) { rootless, err = p.Engine.Rootless(ctx); return err })
-	asking.Go(func() error { p.Plan.Guest, _ = image.Find(ctx, p.Engine, image.Guest); return nil })
+	asking.Go(func() error { p.Guest, _ = image.Find(ctx, p.Engine, image.Guest); return nil })
 	switch {
 	case t.Pin != nil:
-		p.Plan.Image, err = image.EnsurePinned(ctx, p.Engine, t.Source, t.Pin.Image)
+		p.Program.Image, err = image.EnsurePinned(ctx, p.Engine, t.Source, t.Pin.Image)
 	case mode == forRefetch && t.Source.Kind != image.Package:
-		p.Plan.Image, err = image.Fetch(ctx, p.Engine, t.Source)
+		p.Program.Image, err = image.Fetch(ctx, p.Engine, t.Source)
 	default:
-		p.Plan.Image, err = image.Ensure(ctx, p.Engine, t.Source)
+		p.Program.Image, err = image.Ensure(ctx, p.Engine, t.Source)
 	}
 	// The guest is fetched second, so that a cause common to both is reported once.
-	if err = cmp.Or(err, asking.Wait()); err == nil && p.Plan.Guest.ID == "" && mode != ForDryRun {
-		p.Plan.Guest, err = image.Ensure(ctx, p.Engine, image.Guest)
+	if err = cmp.Or(err, asking.Wait()); err == nil && p.Guest.ID == "" && mode != ForDryRun {
+		p.Guest, err = image.Ensure(ctx, p.Engine, image.Guest)
 	}
 	if rootless {
-		return policy.User{}, err // which is the engine's own user outside
+		return admit.Traits{Rootless: true}, err
 	}
 	if err == nil && mode == ForRun && caller.UID == 0 && t.policy.User.From == policy.Default {
 		ui.Warnf("running as root, so the server is root in its sandbox and its files are root's; choose another user with --user")
 	}
-	return policy.User(caller), err
+	return traits, err
 }
 
 // Find returns the image that t would run, if the engine has it.
@@ -187,21 +179,23 @@ func (t *Target) Package(node docker.Image) npm.Request {
 	return npm.Request{Package: t.Source.Ref, Pinned: t.tree, Node: node, Policy: t.policy}
 }
 
-func (t *Target) install(ctx context.Context, p *Prepared, user policy.User, afresh bool) (err error) {
-	r := t.Package(p.Plan.Image)
-	r.Engine, r.Guest, r.User, r.CA = p.Engine, p.Plan.Guest, user.String(), p.CA
+func (t *Target) install(ctx context.Context, p *Prepared, traits admit.Traits, afresh bool) (err error) {
+	r := t.Package(p.Program.Image)
+	r.Engine, r.Guest, r.Host, r.Traits = p.Engine, p.Guest, t.Machine(), traits
 	if p.Package, err = npm.Ensure(ctx, r, afresh); err != nil {
 		return err
 	}
-	source, err := host.Resolve(p.Package.Path)
-	p.Plan.Policy.Mounts = append(p.Plan.Policy.Mounts, policy.Mount{Role: policy.RolePackage, Source: source, Target: npm.Dir, From: policy.Default})
-	p.Values = slices.Insert(p.Values, 0, host.Value{Name: "PATH", Text: npm.BinDir + ":" + p.Plan.Image.Getenv("PATH")})
-	return err
+	p.Program.Trees = []policy.Mount{{Role: policy.RolePackage, Source: p.Package.Path, Target: npm.Dir, From: policy.Default}}
+	p.Program.Env = []admit.Value{{Name: "PATH", Text: npm.BinDir + ":" + p.Program.Image.Getenv("PATH")}}
+	return nil
 }
+
+// Machine describes this host to admit.
+func (c Catalog) Machine() *admit.Host { return host.Describe(c.sockets(), clients.UserFiles) }
 
 func (t *Target) command(p *Prepared) ([]string, error) {
 	words, isCommand := t.words()
-	switch img := p.Plan.Image; {
+	switch img := p.Program.Image; {
 	case isCommand:
 		return words, nil
 	case t.Source.Kind == image.Package && p.Package == nil:
@@ -218,29 +212,4 @@ func (t *Target) command(p *Prepared) ([]string, error) {
 	default:
 		return slices.Concat(img.Entrypoint, words), nil
 	}
-}
-
-// addMounts adds the state folder and the protected paths, and creates what is missing if create is set.
-func (t *Target) addMounts(p *policy.Policy, create bool) error {
-	if m, granted := p.Workspace(); granted && create {
-		if err := host.CurrentCaller().MakeDir(m.Source, 0o777); err != nil {
-			return fmt.Errorf("cannot create the workspace: %w; choose a folder that you can write to", err)
-		}
-	}
-	for _, link := range host.Protect(p) {
-		ui.Warnf("%s is a link, so it cannot be made read-only; the server can change what the host executes there", link)
-	}
-	if !p.State.Value {
-		return nil
-	}
-	dir := state.Path(state.Servers, t.StateName())
-	if create {
-		owner := host.Caller(p.User.Value)
-		if err := errors.Join(os.MkdirAll(state.Path(state.Servers), 0o700), owner.MakeDir(dir, 0o700)); err != nil {
-			return state.Unwritable(err)
-		}
-	}
-	source, err := host.Resolve(dir)
-	p.Mounts = append(p.Mounts, policy.Mount{Role: policy.RoleState, Source: source, Target: policy.HomeDir, Writable: true, From: p.State.From})
-	return err
 }

@@ -13,7 +13,7 @@ func (c Catalog) Check() error {
 	var errs []error
 	for _, s := range c.Spec.Servers {
 		t := Target{Catalog: c, Request: Request{Server: s.Name}}
-		errs = append(errs, c.Spec.Confine(s, nil), t.findSource())
+		errs = append(errs, c.Spec.Confinement(s).Check(), t.findSource())
 	}
 	return errors.Join(errs...)
 }

@@ -5,13 +5,13 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
@@ -63,8 +63,10 @@ type Target struct {
 	Entry   spec.Server  // empty unless the server is the spec's
 	Pin     *lock.Server // nil without a lock
 
-	policy policy.Policy // as it would be without labels
-	tree   npm.Tree      // the package tree to install, if not the newest
+	request admit.Request
+	draft   *admit.Draft
+	policy  policy.Policy // as it would be without labels
+	tree    npm.Tree      // the package tree to install, if not the newest
 }
 
 // Target checks a request. It does not ask whether the spec is approved: Prepare does.
@@ -78,7 +80,19 @@ func (c Catalog) Target(req Request) (*Target, error) {
 		return nil, ui.Usagef("--exec needs a command; put it after --")
 	}
 	var err error
-	if t.policy, _, err = t.resolve(nil, false); err != nil {
+	t.request = admit.Request{
+		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
+		StateDir: state.Path(state.Servers, t.StateName()),
+	}
+	if t.policy, _, err = t.request.Policy(nil, false); err != nil {
+		return nil, ui.Usagef("%w", err)
+	}
+	if t.fetchOnly {
+		err = t.request.Confined.Check()
+	} else {
+		t.draft, err = admit.Check(t.Machine(), t.request)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if t.policy.InstallScripts.Value && t.Source.Kind != image.Package {
@@ -109,24 +123,6 @@ func (t *Target) findSource() (err error) {
 		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
 	}
 	return nil
-}
-
-// resolve returns the policy under an image's labels, with its mounts checked.
-func (t *Target) resolve(labels map[string]string, bundled bool) (policy.Policy, []string, error) {
-	p, notes, err := policy.Resolve(policy.Request{
-		Labels: labels, Bundled: bundled, Spec: t.Entry.Grants, Flags: t.Grants,
-	})
-	if _, byUser := errors.AsType[*policy.GrantError](err); byUser {
-		return p, nil, ui.Usagef("%w", err)
-	} else if err != nil {
-		return p, nil, err
-	}
-	if !t.fetchOnly {
-		if err := host.CheckMounts(&p, t.sockets()); err != nil {
-			return p, nil, err
-		}
-	}
-	return p, notes, t.Spec.Confine(t.Entry, p.Mounts)
 }
 
 // isCommand says whether words run in the server's place.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -74,7 +74,7 @@ func limitText(limit wire.Limit, p policy.Policy) string {
 
 // tend does the background work of a run: it clears up after dead launchers,
 // once the server has had a moment to start, and watches the protected names.
-func (s *Sandbox) tend(watch host.Watch) {
+func (s *Sandbox) tend(watch admit.Watch) {
 	for swept, open := false, true; open; {
 		var tick <-chan time.Time
 		if !swept || len(watch) > 0 {

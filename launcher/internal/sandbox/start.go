@@ -18,13 +18,13 @@ import (
 
 	mcpbox "github.com/lowcache/mcp-box"
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -36,10 +36,8 @@ const startTimeout = 2 * time.Minute
 // Config is one sandbox to start.
 type Config struct {
 	Engine   *docker.Engine
-	Plan     docker.Plan // Start fills in ID and Owner
-	Command  []string
-	Values   []host.Value
-	CA       []byte
+	Admitted *admit.Plan
+	Guest    admit.Image
 	Terminal *wire.Size
 	Probe    *wire.Probe // test the sandbox, and run no command
 }
@@ -47,6 +45,7 @@ type Config struct {
 // Sandbox is a running container. Close must be called.
 type Sandbox struct {
 	Config
+	Plan   docker.Plan
 	Audit  *audit.Log
 	Mask   *mask.Masker
 	Gate   *gate.Gate
@@ -74,8 +73,11 @@ type Sandbox struct {
 
 // Start returns once the guest has been told to run the command.
 func Start(ctx context.Context, c Config) (*Sandbox, error) {
-	s := &Sandbox{Config: c, Mask: &mask.Masker{}, ended: make(chan struct{}), closing: make(chan struct{}), limits: map[wire.Limit]bool{}}
-	for _, v := range c.Values {
+	if err := c.Admitted.CreateFolders(); err != nil {
+		return nil, err
+	}
+	s := &Sandbox{Config: c, Plan: docker.PlanOf(c.Admitted, c.Guest), Mask: &mask.Masker{}, ended: make(chan struct{}), closing: make(chan struct{}), limits: map[wire.Limit]bool{}}
+	for _, v := range c.Admitted.Values() {
 		if v.Secret {
 			s.Mask.Add(v.Name, v.Text)
 		}
@@ -90,7 +92,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s.Audit = audit.New(s.logFile, s.Plan.ID, s.Plan.Server)
-	watch := host.NewWatch(s.Plan.Policy)
+	watch := admit.NewWatch(s.Plan.Policy)
 	if err = s.recordStart(); err == nil {
 		err = s.launch(ctx)
 	}
@@ -107,8 +109,8 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 }
 
 func (s *Sandbox) recordStart() error {
-	command := make([]string, len(s.Command))
-	for i, word := range s.Command {
+	command := make([]string, len(s.Admitted.Command()))
+	for i, word := range s.Admitted.Command() {
 		command[i] = safetext.Cut(s.Mask.String(word), 1<<10)
 	}
 	err := s.Audit.Record(audit.Start, audit.Fields{
@@ -221,10 +223,10 @@ func (s *Sandbox) greet() (err error) {
 	return wire.Receive(s.control, wire.MaxEvent, &s.Hello)
 }
 
-func identify(mounts []policy.Mount) (map[string]host.Identity, error) {
-	identities := map[string]host.Identity{}
+func identify(mounts []policy.Mount) (map[string]admit.Identity, error) {
+	identities := map[string]admit.Identity{}
 	for _, m := range mounts {
-		id, err := host.Identify(m.Source)
+		id, err := admit.Identify(m.Source)
 		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 			return nil, fmt.Errorf("cannot mount %s: %w; try again", m.Source, err)
 		}
@@ -235,7 +237,7 @@ func identify(mounts []policy.Mount) (map[string]host.Identity, error) {
 
 // inspect checks the guest's greeting, which is sent before any of the image's
 // code has run, and so can still be believed.
-func (s *Sandbox) inspect(identities map[string]host.Identity) error {
+func (s *Sandbox) inspect(identities map[string]admit.Identity) error {
 	h := s.Hello
 	if h.Version != wire.Version {
 		return fmt.Errorf("the guest speaks protocol %d, and this launcher %d; run mcp-box build guest", h.Version, wire.Version)
@@ -247,7 +249,7 @@ func (s *Sandbox) inspect(identities map[string]host.Identity) error {
 	if s.Plan.Policy.Runtime.Value == "" && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
 		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; mcp-box verify shows which, and mcp-box doctor the fix")
 	}
-	if h.BootID == "" || h.BootID != host.BootID() {
+	if h.BootID == "" || h.BootID != admit.BootID() {
 		return nil // files have other identities there
 	}
 	// The engine looks each path up again after us, and another sandbox may have
@@ -264,9 +266,9 @@ func (s *Sandbox) inspect(identities map[string]host.Identity) error {
 func (s *Sandbox) startMessage() wire.Start {
 	p := s.Plan.Policy
 	start := wire.Start{
-		Command: s.Command, CA: s.CA, Terminal: s.Terminal, Probe: s.Probe,
+		Command: s.Admitted.Command(), CA: s.Admitted.CA(), Terminal: s.Terminal, Probe: s.Probe,
 		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
-		Env: []string{"HOME=" + s.Plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
+		Env: []string{"HOME=" + s.Plan.Home, "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
 	}
 	if m, granted := p.Workspace(); granted {
 		start.Env = append(start.Env, "MCP_BOX_WORKSPACE="+m.Mode(), "MCP_BOX_HOST_WORKSPACE="+strings.TrimSuffix(m.Source+"\n"+m.Given, "\n"))
@@ -274,7 +276,7 @@ func (s *Sandbox) startMessage() wire.Start {
 	if s.Terminal != nil {
 		start.Env = append(start.Env, "TERM=xterm")
 	}
-	for _, v := range s.Values {
+	for _, v := range s.Admitted.Values() {
 		start.Env = append(start.Env, v.Name+"="+v.Text)
 	}
 	return start

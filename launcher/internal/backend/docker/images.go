@@ -17,34 +17,12 @@ import (
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
 	"github.com/docker/docker/client"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 )
 
 // ErrNoImage means that the engine does not have an image.
 var ErrNoImage = errors.New("no such image")
-
-// Image is an image that the engine has. Only ID can be trusted; the rest is its author's word.
-type Image struct {
-	ID         string
-	Tags       []string
-	Digests    []string // as NAME@sha256:HEX
-	Labels     map[string]string
-	Entrypoint []string
-	Cmd        []string
-	Env        []string
-	WorkingDir string
-	User       string
-	Volumes    []string
-}
-
-// Getenv returns a variable of the image's own environment.
-func (i Image) Getenv(name string) (value string) {
-	for _, entry := range i.Env {
-		if v, found := strings.CutPrefix(entry, name+"="); found {
-			value = v
-		}
-	}
-	return value
-}
 
 // Image looks up a name or an ID. It never pulls.
 func (e *Engine) Image(ctx context.Context, ref string) (Image, error) {
@@ -159,3 +137,6 @@ func readProgress(body io.Reader, each func(progress)) error {
 		each(p)
 	}
 }
+
+// Image is an image that the engine has.
+type Image = admit.Image

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"golang.org/x/sys/unix"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -34,6 +35,12 @@ type Plan struct {
 	Policy policy.Policy
 	Image  Image
 	Guest  Image
+	Home   string
+}
+
+// PlanOf lays out an admitted plan.
+func PlanOf(p *admit.Plan, guest Image) Plan {
+	return Plan{Server: p.Server(), Policy: p.Policy(), Image: p.Image(), Guest: guest, Home: p.Home()}
 }
 
 // GuestDir is where the guest is mounted. The name is random because a link in
@@ -45,34 +52,11 @@ func GuestVolume(guest Image) string {
 	return "mcp-box-guest-" + fmt.Sprintf("%.32s", strings.TrimPrefix(guest.ID, "sha256:"))
 }
 
-// Home is the image's own HOME, unless a tmpfs there would hide its programs.
-func (p Plan) Home() string {
-	home := strings.TrimSuffix(p.Image.Getenv("HOME"), "/")
-	if p.Policy.State.Value || home != "/root" && !strings.HasPrefix(home, "/home/") || strings.Contains(home, "..") {
-		return policy.HomeDir
-	}
-	used := slices.Concat(p.Image.Entrypoint, p.Image.Cmd, []string{p.Image.WorkingDir, p.Image.Getenv("PATH")})
-	if strings.Contains(strings.Join(used, "\n"), home) || p.bound(home) != nil {
-		return policy.HomeDir
-	}
-	return home
-}
-
-// bound returns the mount that path is in, if any.
-func (p Plan) bound(path string) *policy.Mount {
-	for _, m := range slices.Backward(p.Policy.Mounts) {
-		if policy.Within(path, m.Target) {
-			return &m
-		}
-	}
-	return nil
-}
-
 // tmpfs returns the sandbox's scratch folders and their options. An image's
 // VOLUME would otherwise be writable, executable and uncapped host disk.
 func (p Plan) tmpfs(podman bool) map[string]string {
 	user := p.Policy.User.Value
-	owner, scratch := fmt.Sprintf("uid=%d,gid=%d", user.UID, user.GID), []string{policy.WorkspaceDir, p.Home()}
+	owner, scratch := fmt.Sprintf("uid=%d,gid=%d", user.UID, user.GID), []string{policy.WorkspaceDir, p.Home}
 	if podman {
 		// Podman has its own words for the same, and would add an uncapped /var/tmp.
 		owner, scratch = "U,notmpcopyup", append(scratch, "/var/tmp")
@@ -86,7 +70,7 @@ func (p Plan) tmpfs(podman bool) map[string]string {
 	}
 	tmpfs := map[string]string{}
 	for _, dir := range append(scratch, p.Image.Volumes...) {
-		if p.bound(dir) == nil {
+		if _, mounted := p.Policy.MountAt(dir); !mounted {
 			tmpfs[dir] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "0755")
 		}
 	}
@@ -95,20 +79,11 @@ func (p Plan) tmpfs(podman bool) map[string]string {
 	return tmpfs
 }
 
-// check refuses paths that the engine would misread, and volumes that cannot be covered safely.
+// check refuses paths that the engine would misread.
 func (p Plan) check(podman bool) error {
 	for _, m := range p.Policy.Mounts {
 		if podman && breaksCSV(m) && strings.Contains(m.Source+m.Target, ":") {
 			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it", m.Source)
-		}
-	}
-	for _, volume := range p.Image.Volumes {
-		covered := slices.ContainsFunc(p.Policy.Mounts, func(m policy.Mount) bool { return m.Target == volume })
-		if m := p.bound(volume); m != nil && !covered {
-			return fmt.Errorf("the image declares the volume %s, which the engine would create inside %s; give it a mount of its own with --mount HOST:%[1]s:rw", volume, m.Source)
-		}
-		if volume == "/" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return policy.Within(volume, dir) }) {
-			return fmt.Errorf("the image declares the volume %s, which the sandbox needs for itself; rebuild the image without it", volume)
 		}
 	}
 	return nil
@@ -208,7 +183,7 @@ func (p Plan) DockerRun(imageRef string, command []string) []string {
 		"--network", string(host.NetworkMode), "--user", config.User,
 		"--memory", fmt.Sprint(host.Memory), "--memory-swap", fmt.Sprint(host.MemorySwap),
 		"--cpus", strconv.FormatFloat(p.Policy.CPUs.Value, 'f', -1, 64), "--pids-limit", fmt.Sprint(*host.PidsLimit),
-		"--env", "HOME=" + p.Home(),
+		"--env", "HOME=" + p.Home,
 	}
 	if host.Runtime != "" {
 		line = append(line, "--runtime", host.Runtime)

@@ -59,7 +59,7 @@ func TestNoMixGoesBelowTheFloor(t *testing.T) {
 			return
 		}
 		valid++
-		plan := Plan{ID: "id", Policy: p, Image: Image{Volumes: []string{"/volume"}, Env: []string{"HOME=" + pick(t, "home", "/root", "/", "/home/a")}}}
+		plan := Plan{ID: "id", Policy: p, Home: policy.HomeDir, Image: Image{Volumes: []string{"/volume"}}}
 		config, host := plan.request(rapid.Bool().Draw(t, "podman"))
 		capped := func(dir string) bool {
 			return strings.Contains(host.Tmpfs[dir], "nosuid,nodev") && strings.Contains(host.Tmpfs[dir], "size=") && !strings.Contains(host.Tmpfs[dir], "size=0")
@@ -70,7 +70,7 @@ func TestNoMixGoesBelowTheFloor(t *testing.T) {
 			"security":       slices.Equal(host.SecurityOpt, []string{"no-new-privileges"}),
 			"namespaces":     host.PidMode == "" && host.IpcMode == "private" && host.UsernsMode == "" && host.UTSMode == "",
 			"network":        host.NetworkMode == "none" && config.NetworkDisabled || host.NetworkMode == "bridge" && p.Network.Value == policy.Bridge,
-			"tmpfs":          capped("/tmp") && capped("/run") && capped("/volume") && capped(plan.Home()),
+			"tmpfs":          capped("/tmp") && capped("/run") && capped("/volume") && capped(plan.Home),
 			"noexec":         strings.Contains(host.Tmpfs["/tmp"], "noexec") || p.Profile.Value == "dev" || p.Profile.Value == "trusted",
 			"limits":         host.Memory > 0 && host.MemorySwap == host.Memory && *host.PidsLimit > 0,
 			"no traces":      host.LogConfig.Type == "none" && host.AutoRemove && config.Healthcheck.Test[0] == "NONE" && len(config.Env) == 0,
@@ -106,16 +106,4 @@ func TestForeignLabelsNeverWiden(t *testing.T) {
 			t.Fatalf("with labels %+v\nwithout %+v", with, without)
 		}
 	})
-}
-
-func TestHomeIsTheImagesUnlessThatHidesItsPrograms(t *testing.T) {
-	for want, img := range map[string]Image{
-		"/home/app":    {Env: []string{"HOME=/home/app"}},
-		"/root":        {Env: []string{"HOME=/root/"}},
-		policy.HomeDir: {Env: []string{"HOME=/root", "PATH=/root/.local/bin:/bin"}},
-	} {
-		if got := (Plan{Image: img}).Home(); got != want {
-			t.Errorf("%v: got %s, want %s", img.Env, got, want)
-		}
-	}
 }

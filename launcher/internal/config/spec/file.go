@@ -11,6 +11,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -55,7 +56,7 @@ func Load(path string) (*File, error) {
 
 func read(path string) (f *File, err error) {
 	f = &File{Path: path}
-	if f.data, err = host.ReadFile(path, maxSpec); err != nil {
+	if f.data, err = admit.ReadFile(path, maxSpec); err != nil {
 		return nil, fmt.Errorf("cannot read the spec: %w; check the path", err)
 	}
 	if f.Servers, err = Parse(path, f.data); err != nil {
@@ -64,7 +65,7 @@ func read(path string) (f *File, err error) {
 	if _, err := os.Lstat(f.LockPath()); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
-	if f.Lock, err = host.ReadFile(f.LockPath(), maxLock); err != nil {
+	if f.Lock, err = admit.ReadFile(f.LockPath(), maxLock); err != nil {
 		return nil, fmt.Errorf("cannot read the lock: %w; mend it, or remove it", err)
 	}
 	return f, nil
@@ -93,25 +94,12 @@ func (f *File) Names() (names []string) {
 	return names
 }
 
-// Confine refuses a relative path of s that links lead out of the spec's folder:
-// a sandbox may have planted them. Mounts are judged as they were resolved.
-func (f *File) Confine(s Server, mounts []policy.Mount) error {
-	for _, path := range s.relative {
-		dir, dirErr := host.Resolve(filepath.Dir(f.Path))
-		resolved, err := host.Resolve(path)
-		if err := errors.Join(dirErr, err); err != nil {
-			return fmt.Errorf("%s:%d: %w; check the path", f.Path, s.line, err)
-		}
-		for _, m := range mounts {
-			if m.Given == path && m.From == policy.Spec {
-				resolved = m.Source
-			}
-		}
-		if !policy.Within(resolved, dir) {
-			return fmt.Errorf("%s:%d: %s leads to %s, outside the spec's folder; write that absolute path if it is meant", f.Path, s.line, path, resolved)
-		}
+// Confinement returns the paths of s that must stay inside the spec's folder.
+func (f *File) Confinement(s Server) admit.Confinement {
+	if f == nil {
+		return admit.Confinement{}
 	}
-	return nil
+	return admit.Confinement{Origin: fmt.Sprintf("%s:%d", f.Path, s.line), Folder: filepath.Dir(f.Path), Paths: s.relative}
 }
 
 // Trusted reports whether no sandbox can have edited the spec. A link into the
@@ -121,7 +109,7 @@ func (f *File) Trusted() bool {
 }
 
 func (f *File) approval() (path, digest string) {
-	dir, _ := host.Resolve(filepath.Dir(f.Path))
+	dir, _ := admit.Resolve(filepath.Dir(f.Path))
 	return state.Path(state.Allowed, state.Hash(dir, filepath.Base(f.Path))), state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
 }
 

@@ -146,40 +146,12 @@ func (p Policy) ProtectedNames() []string {
 	return names
 }
 
-// A Place is a host path that no sandbox should get.
-type Place struct {
-	Path string
-	What string
-	// Deep means that what lies inside it is refused too. A folder that holds it always is.
-	Deep bool
-	// ReadOK means that only a writable mount is refused.
-	ReadOK bool
-}
-
-// Refusal says why source, a path with its links resolved, must not be
-// mounted. It is empty if the mount is safe.
-func Refusal(source string, writable bool, places []Place) string {
-	if source == "/" {
-		return "it is the whole file system"
-	}
-	for _, p := range places {
-		reason := ""
-		switch {
-		case p.ReadOK && !writable:
-			continue
-		case source == p.Path:
-			reason = "it is " + p.What
-		case Within(p.Path, source):
-			reason = fmt.Sprintf("it holds %s (%s)", p.What, p.Path)
-		case p.Deep && Within(source, p.Path):
-			reason = fmt.Sprintf("it is inside %s (%s)", p.What, p.Path)
-		default:
-			continue
+// MountAt returns the mount that shows a path of the sandbox, if any does.
+func (p Policy) MountAt(path string) (closest Mount, found bool) {
+	for _, m := range p.Mounts {
+		if Within(path, m.Target) && len(m.Target) > len(closest.Target) {
+			closest, found = m, true
 		}
-		if p.ReadOK {
-			reason += ", and would be writable"
-		}
-		return reason
 	}
-	return ""
+	return closest, found
 }

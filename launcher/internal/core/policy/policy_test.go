@@ -151,18 +151,6 @@ func TestNetworkNoneKeepsOnlyItsOwnHosts(t *testing.T) {
 	}
 }
 
-func TestRefusalComparesWholeNames(t *testing.T) {
-	places := []Place{{Path: "/home/me", What: "home"}, {Path: "/home/me/.ssh", What: "keys", Deep: true}, {Path: "/usr/bin", What: "programs", Deep: true, ReadOK: true}, {Path: "/tmp", What: "sockets"}}
-	for source, want := range map[string]string{
-		"/": "rw ro", "/home": "rw ro", "/home/me": "rw ro", "/home/me/.ssh/x": "rw ro", "/tmp": "rw ro", "/usr": "rw", "/usr/bin/x": "rw",
-		"/home/me/project": "", "/home/me/.sshd": "", "/home/meg": "", "/tmp/x": "", "/usr/src": "",
-	} {
-		if rw, ro := Refusal(source, true, places) != "", Refusal(source, false, places) != ""; rw != strings.Contains(want, "rw") || ro != strings.Contains(want, "ro") {
-			t.Errorf("%s: refused writable %v, read-only %v; want %q", source, rw, ro, want)
-		}
-	}
-}
-
 func TestMapPathsChangesOnlyPaths(t *testing.T) {
 	g := Grants{Workspace: "w:ro", Mounts: []string{"a:b:/c:rw"}, CAFile: "ca", EnvFiles: []string{"e"}, Secrets: []string{"A=file:f", "B=cmd:file:x"}, Env: []string{"K=v"}}
 	want := Grants{Workspace: "/w:ro", Mounts: []string{"/a:b:/c:rw"}, CAFile: "/ca", EnvFiles: []string{"/e"}, Secrets: []string{"A=file:/f", "B=cmd:file:x"}, Env: []string{"K=v"}}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
@@ -22,9 +23,9 @@ type Request struct {
 	Pinned      Tree   // exactly this tree, if set
 	Engine      *docker.Engine
 	Node, Guest docker.Image
-	User        string        // the caller, as the engine knows them
+	Host        *admit.Host
+	Traits      admit.Traits
 	Policy      policy.Policy // the server's: install scripts get its network and nothing else
-	CA          []byte
 }
 
 // install fills dir. Registry credentials are present only while no package's code can run.
@@ -44,11 +45,11 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 		files["package-lock.json"] = map[string]any{"name": "sandbox", "lockfileVersion": 3, "requires": true, "packages": r.Pinned}
 		action = []string{"ci"}
 	}
-	config.Command = append(config.Command, action...)
+	config.program.Command = append(config.program.Command, action...)
 	if err := create(dir, files); err != nil {
 		return nil, state.Unwritable(err)
 	}
-	if _, err := sandbox.Run(ctx, config); err != nil {
+	if _, err := r.run(ctx, config); err != nil {
 		return nil, fmt.Errorf("cannot install %s; check its name and version, and the registry and token in your npm settings: %w", r.Package, err)
 	}
 	lock := struct{ Packages Tree }{r.Pinned}
@@ -61,8 +62,11 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 	if r.Policy.InstallScripts.Value {
 		ui.Infof("running the install scripts of %s, in a sandbox with no credentials", r.Package)
 		scripts := r.config(dir, "npm", "rebuild", "--prefix", Dir, "--no-update-notifier")
-		scripts.Plan.Policy.Network, scripts.Plan.Policy.Hosts = r.Policy.Network, r.Policy.Hosts
-		if _, err := sandbox.Run(ctx, scripts); err != nil {
+		scripts.grants.Network = string(r.Policy.Network.Value)
+		for _, h := range r.Policy.Hosts {
+			scripts.grants.AllowHosts = append(scripts.grants.AllowHosts, h.Grant)
+		}
+		if _, err := r.run(ctx, scripts); err != nil {
 			return nil, fmt.Errorf("the install scripts of %s failed; grant any host that they were denied with --allow-host: %w", r.Package, err)
 		}
 	}
@@ -72,8 +76,8 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 
 // create writes JSON files that do not exist yet into a folder of the caller's.
 func create(dir string, files map[string]any) error {
-	caller := host.CurrentCaller()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o700), caller.MakeDir(dir, 0o755)); err != nil {
+	caller := host.Caller()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o700), admit.MakeDir(dir, 0o755, caller)); err != nil {
 		return err
 	}
 	for name, value := range files {
@@ -89,25 +93,41 @@ func create(dir string, files map[string]any) error {
 	return nil
 }
 
+// A job is one step of an install, in a sandbox of its own.
+type job struct {
+	grants  policy.Grants
+	program admit.Program
+}
+
 // config is a sandbox with no network that may write to dir.
-func (r Request) config(dir string, command ...string) sandbox.Config {
-	p, _, _ := policy.Resolve(policy.Request{Flags: policy.Grants{Profile: "dev", Network: "none", User: r.User}})
+func (r Request) config(dir string, command ...string) job {
+	j := job{
+		grants:  policy.Grants{Profile: "dev", Network: string(policy.None), Runtime: r.Policy.Runtime.Value, CAFile: r.Policy.CAFile.Value},
+		program: admit.Program{Image: r.Node, Command: command},
+	}
 	if dir != "" {
-		source, _ := host.Resolve(dir) // Start reports a folder that cannot be mounted
-		p.Mounts = []policy.Mount{{Role: policy.RolePackage, Source: source, Target: Dir, Writable: true, From: policy.Default}}
+		j.program.Trees = []policy.Mount{{Role: policy.RolePackage, Source: dir, Target: Dir, Writable: true, From: policy.Default}}
 	}
-	p.Runtime = r.Policy.Runtime
-	return sandbox.Config{
-		Engine: r.Engine, Command: command, CA: r.CA,
-		Plan: docker.Plan{Server: "npm-install", Policy: p, Image: r.Node, Guest: r.Guest},
+	return j
+}
+
+func (r Request) run(ctx context.Context, j job) (string, error) {
+	draft, err := admit.Check(r.Host, admit.Request{Server: "npm-install", Flags: j.grants})
+	if err != nil {
+		return "", err
 	}
+	plan, err := draft.Admit(j.program, r.Traits, nil)
+	if err != nil {
+		return "", err
+	}
+	return sandbox.Run(ctx, sandbox.Config{Engine: r.Engine, Admitted: plan, Guest: r.Guest})
 }
 
 // downloader is a sandbox that runs npm with the user's registries and credentials.
-func (r Request) downloader(ctx context.Context, dir string) (config sandbox.Config, err error) {
+func (r Request) downloader(ctx context.Context, dir string) (config job, err error) {
 	s, err := loadSettings()
 	if err == nil && s["registry"] == "" {
-		s["registry"], err = sandbox.Run(ctx, r.config("", "npm", "config", "get", "registry", "--no-update-notifier"))
+		s["registry"], err = r.run(ctx, r.config("", "npm", "config", "get", "registry", "--no-update-notifier"))
 	}
 	if err != nil {
 		return config, err
@@ -119,15 +139,13 @@ func (r Request) downloader(ctx context.Context, dir string) (config sandbox.Con
 	config = r.config(dir, "bash", "-c", `printf %s "$NPMRC" >"$HOME/.npmrc" && exec npm "$@"`, "npm",
 		"--prefix", Dir, "--cache", Dir+"/.cache", "--ignore-scripts", "--omit-lockfile-registry-resolved",
 		"--no-audit", "--no-fund", "--no-update-notifier", "--loglevel", "error", "--fetch-retries", "1", "--fetch-retry-mintimeout", "500")
-	config.Values = a.values
+	config.program.Env = a.values
 	for _, grant := range a.hosts {
-		h, err := policy.ParseHost(grant, policy.Flag)
-		if err != nil {
+		if _, err := policy.ParseHost(grant, policy.Flag); err != nil {
 			return config, fmt.Errorf("the registry in your npm settings: %w", err)
 		}
-		config.Plan.Policy.Hosts = append(config.Plan.Policy.Hosts, h)
 	}
-	ca, err := s.certificates()
-	config.CA = append(ca, r.CA...)
+	config.grants.AllowHosts = a.hosts
+	config.program.CA, err = s.certificates(r.Host)
 	return config, err
 }

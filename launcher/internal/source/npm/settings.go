@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -41,7 +42,7 @@ func loadSettings() (settings, error) {
 	}
 	s := settings{}
 	for _, file := range append(files, cmp.Or(fromEnv["userconfig"], filepath.Join(state.Home(), ".npmrc"))) {
-		text, err := host.ReadText(file, 1<<20)
+		text, err := admit.ReadText(file, 1<<20)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("cannot read the npm settings: %w", err)
 		}
@@ -81,8 +82,8 @@ func (s settings) parse(text string, getenv func(string) string) {
 
 // access is what an install needs in order to reach the user's registries.
 type access struct {
-	hosts  []string     // as --allow-host takes them
-	values []host.Value // NPMRC, and the secrets that it refers to
+	hosts  []string      // as --allow-host takes them
+	values []admit.Value // NPMRC, and the secrets that it refers to
 }
 
 // access passes on only the registries and their credentials.
@@ -90,7 +91,7 @@ func (s settings) access() (a access, err error) {
 	var npmrc strings.Builder
 	set := func(key, value string, secret bool) {
 		name := fmt.Sprint("NPM_SETTING_", len(a.values))
-		a.values = append(a.values, host.Value{Name: name, Text: value, Secret: secret})
+		a.values = append(a.values, admit.Value{Name: name, Text: value, Secret: secret})
 		fmt.Fprintf(&npmrc, "%s=${%s}\n", key, name)
 	}
 	keys := slices.Sorted(maps.Keys(s))
@@ -125,7 +126,7 @@ func (s settings) access() (a access, err error) {
 	if s["strict-ssl"] == "false" {
 		set("strict-ssl", "false", false)
 	}
-	a.values = append(a.values, host.Value{Name: "NPMRC", Text: npmrc.String()})
+	a.values = append(a.values, admit.Value{Name: "NPMRC", Text: npmrc.String()})
 	return a, nil
 }
 
@@ -136,7 +137,7 @@ func isCredential(rest string) bool {
 }
 
 // certificates returns the CAs that npm would trust beside the usual ones.
-func (s settings) certificates() ([]byte, error) {
+func (s settings) certificates(h *admit.Host) ([]byte, error) {
 	bundle := []byte(strings.ReplaceAll(s["ca"], `\n`, "\n") + "\n")
 	if s["ca"] == "" || s["ca"] == "null" {
 		bundle = nil
@@ -145,7 +146,7 @@ func (s settings) certificates() ([]byte, error) {
 		if _, err := os.Stat(host.ExpandHome(file)); err != nil {
 			continue // npm and Node pass over a missing one too
 		}
-		certificates, err := host.Certificates(host.ExpandHome(file))
+		certificates, err := h.Certificates(host.ExpandHome(file))
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
@@ -55,7 +56,7 @@ type conversion struct {
 	Source
 	entry  clients.Existing
 	dir    string // what relative paths start from, if known
-	places []policy.Place
+	host   *admit.Host
 	mounts []policy.Mount
 }
 
@@ -70,7 +71,7 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 	case e.Command == "":
 		return Server{}, errors.New("it has no command")
 	}
-	c := &conversion{Source: from, entry: e, dir: from.Project, places: host.Places(nil)}
+	c := &conversion{Source: from, entry: e, dir: from.Project, host: launch.Catalog{Host: from.Host}.Machine()}
 	c.Entry, c.secrets = e.Name, map[string]string{}
 	if err := c.convert(); err != nil {
 		return Server{}, err

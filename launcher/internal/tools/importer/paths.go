@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 )
@@ -50,12 +51,12 @@ func (c *conversion) envFile(text string) error {
 
 // bind mounts source, unless the launcher would refuse to.
 func (c *conversion) bind(source, target string, writable bool) error {
-	resolved, err := host.Resolve(source)
+	resolved, err := admit.Resolve(source)
 	if err != nil || !exists(resolved) {
 		return fmt.Errorf("%s does not exist; create it, or mend the entry", source)
 	}
-	if why := host.Refusal(resolved, writable, c.places); why != "" {
-		return fmt.Errorf("%s cannot be mounted: %s; name a narrower folder", source, why)
+	if decision := c.host.DecideMount(resolved, writable); decision.Refused() {
+		return fmt.Errorf("%s cannot be mounted: %s; name a narrower folder", source, decision.Reason)
 	}
 	i := slices.IndexFunc(c.mounts, func(m policy.Mount) bool { return m.Source == source && m.Target == target })
 	if i < 0 {

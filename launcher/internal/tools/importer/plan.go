@@ -14,8 +14,8 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
@@ -51,7 +51,7 @@ func NewPlan(from Source, specPath string) (p *Plan, err error) {
 	}
 	if _, err := os.Lstat(specPath); err == nil {
 		// Read first: if it changes before Load, Apply sees that it has.
-		p.data, _ = host.ReadFile(specPath, maxSpec)
+		p.data, _ = admit.ReadFile(specPath, maxSpec)
 		if p.file, err = spec.Load(specPath); err != nil {
 			return nil, err
 		}

@@ -26,8 +26,8 @@ type Check struct {
 
 // Run probes the sandbox that c describes.
 func Run(ctx context.Context, c sandbox.Config) ([]Check, error) {
-	c.Command, c.Probe = nil, &wire.Probe{}
-	for _, m := range c.Plan.Policy.Mounts {
+	c.Probe = &wire.Probe{}
+	for _, m := range c.Admitted.Policy().Mounts {
 		c.Probe.Paths = append(c.Probe.Paths, m.Target)
 	}
 	s, err := sandbox.Start(ctx, c)

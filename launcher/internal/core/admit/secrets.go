@@ -1,26 +1,20 @@
-package host
+package admit
 
 import (
 	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"strings"
-	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
-	maxValue       = 120 << 10 // Linux takes 128 KiB for one variable
-	maxFile        = 4 << 20
-	commandTimeout = 2 * time.Minute // a password manager may be asking its user
+	maxValue = 120 << 10 // Linux takes 128 KiB for one variable
+	maxFile  = 4 << 20
 )
 
 // Value is a variable with its value.
@@ -29,25 +23,26 @@ type Value struct {
 	Secret     bool
 }
 
-// Values finds the values of p's variables: env files first, so that a variable
+// ReadValues finds the values of the granted variables: env files first, so that a variable
 // granted by name wins. A plain variable that the caller lacks is left out.
-func Values(ctx context.Context, p policy.Policy) (values []Value, err error) {
+func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
+	p := d.policy
 	for _, file := range p.EnvFiles {
 		text, err := ReadText(file.Value, maxFile)
 		if err != nil {
 			return nil, fmt.Errorf("reading the env file: %w", err)
 		}
-		parsed, err := ParseEnvFile(string(text), os.LookupEnv)
+		parsed, err := ParseEnvFile(string(text), d.host.LookupEnv)
 		if err != nil {
 			return nil, fmt.Errorf("%s:%w", file.Value, err)
 		}
 		values = append(values, parsed...)
 	}
 	for _, v := range p.Variables {
-		if _, set := os.LookupEnv(v.Ref); !v.Secret && v.Kind == policy.FromEnv && !set {
+		if _, set := d.host.LookupEnv(v.Ref); !v.Secret && v.Kind == policy.FromEnv && !set {
 			continue
 		}
-		text, err := value(ctx, v)
+		text, err := d.value(ctx, v)
 		if err == nil && v.Secret && text == "" {
 			err = fmt.Errorf("its %s source is empty; give it a value", v.Kind)
 		}
@@ -64,14 +59,14 @@ func Values(ctx context.Context, p policy.Policy) (values []Value, err error) {
 	return values, nil
 }
 
-func value(ctx context.Context, v policy.Variable) (string, error) {
+func (d *Draft) value(ctx context.Context, v policy.Variable) (string, error) {
 	var data []byte
 	var err error
 	switch v.Kind {
 	case policy.Literal:
 		return v.Ref, nil
 	case policy.FromEnv:
-		text, set := os.LookupEnv(v.Ref)
+		text, set := d.host.LookupEnv(v.Ref)
 		if !set {
 			return "", fmt.Errorf("$%s is not set; export it, or use file: or cmd:, since most clients strip the environment", v.Ref)
 		}
@@ -81,40 +76,19 @@ func value(ctx context.Context, v policy.Variable) (string, error) {
 			return "", fmt.Errorf("%w; check the file", err)
 		}
 	case policy.FromCommand:
-		if data, err = output(ctx, v.Ref); err != nil {
+		if data, err = d.host.Run(ctx, v.Ref); err != nil {
 			return "", fmt.Errorf("its command failed (%w); run it by hand to see why", err)
 		}
 	}
 	return strings.TrimRight(string(data), "\r\n"), nil
 }
 
-// output runs a secret's command. It gets no stdin, which carries the protocol,
-// and its stderr is dropped, which could show the value.
-func output(ctx context.Context, command string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
-	var out cappedBuffer
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
-	cmd.Stdout, cmd.WaitDelay = &out, time.Second
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) { // which only means that it left an agent running
-		return nil, err
-	}
-	return out.data, nil
-}
-
-type cappedBuffer struct{ data []byte }
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if len(b.data) > maxValue {
-		return 0, io.ErrShortBuffer
-	}
-	b.data = append(b.data, p...)
-	return len(p), nil
-}
-
 // Certificates returns the certificates in a PEM or DER file, as PEM, and
-// nothing else: such files sometimes hold a private key too.
-func Certificates(path string) ([]byte, error) {
+// nothing else: such files sometimes hold a private key too. An empty path has none.
+func (h *Host) Certificates(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
 	data, err := ReadFile(path, maxFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA file: %w", err)

@@ -1,4 +1,4 @@
-package host
+package admit
 
 import (
 	"fmt"
@@ -7,59 +7,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
-
-// CheckMounts resolves the links in p's mounts and refuses the unsafe ones. It changes nothing on disk.
-func CheckMounts(p *policy.Policy, sockets []string) error {
-	if len(p.Mounts) == 0 {
-		return nil
-	}
-	places := Places(sockets)
-	for i := range p.Mounts {
-		m := &p.Mounts[i]
-		resolved, err := Resolve(m.Source)
-		if err != nil {
-			return fmt.Errorf("cannot mount %s: %w; check the path", m.Source, err)
-		}
-		if resolved != m.Source {
-			m.Given, m.Source = m.Source, resolved
-		}
-		if m.Unsafe = Refusal(m.Source, m.Writable, places); m.Unsafe != "" && !p.UnsafeMount.Value {
-			return fmt.Errorf("refusing to mount %s: %s; mount a narrower folder, or accept the risk with --unsafe-mount", m.Source, m.Unsafe)
-		}
-		info, err := os.Stat(m.Source)
-		if m.Role == policy.RoleWorkspace && err == nil && !info.IsDir() {
-			return fmt.Errorf("the workspace %s is not a folder; mount a single file with --mount", m.Source)
-		} else if m.Role != policy.RoleWorkspace && err != nil {
-			return fmt.Errorf("cannot mount %s: it does not exist; create it, or check the path", m.Source)
-		}
-	}
-	return checkNesting(p.Mounts)
-}
-
-// checkNesting keeps the engine from making a mount point, as root, in a folder of the user's.
-func checkNesting(mounts []policy.Mount) error {
-	for _, inner := range mounts {
-		var outer policy.Mount
-		for _, m := range mounts {
-			if m.Target != inner.Target && policy.Within(inner.Target, m.Target) && len(m.Target) > len(outer.Target) {
-				outer = m
-			}
-		}
-		if outer.Target == "" {
-			continue
-		}
-		point := filepath.Join(outer.Source, strings.TrimPrefix(inner.Target, outer.Target))
-		if resolved, err := filepath.EvalSymlinks(point); err != nil || resolved != point {
-			return fmt.Errorf("cannot mount at %s: %s is missing or is a link; create it, or mount outside %s", inner.Target, point, outer.Target)
-		}
-	}
-	return nil
-}
 
 // Identity tells one file from another on this kernel.
 type Identity struct{ Device, Inode uint64 }
@@ -69,10 +20,10 @@ func identity(info fs.FileInfo) Identity {
 	return Identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS
 }
 
-// Protect adds a read-only mount over each protected name in p's writable
+// protect adds a read-only mount over each protected name in p's writable
 // folders. It returns the names that are links, which cannot be covered: a bind
 // through a link would expose its target.
-func Protect(p *policy.Policy) (links []string) {
+func protect(p *policy.Policy) (links []string) {
 	for _, m := range slices.Clone(p.Mounts) {
 		for _, name := range protectedIn(*p, m) {
 			source, target := filepath.Join(m.Source, name), path.Join(m.Target, name)

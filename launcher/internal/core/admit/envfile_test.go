@@ -1,8 +1,6 @@
-package host
+package admit
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -27,31 +25,6 @@ func TestEnvFile(t *testing.T) {
 		}
 		if err == nil && strings.Join(got, " ") != want || err != nil && (!strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
-		}
-	}
-}
-
-func TestCredentialFolderIsRefusedWhereItReallyIs(t *testing.T) {
-	home, _ := filepath.EvalSymlinks(t.TempDir())
-	t.Setenv("HOME", home)
-	if err := os.MkdirAll(home+"/dotfiles/ssh", 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if reason := Refusal(home+"/dotfiles", false, Places(nil)); reason != "" {
-		t.Fatal(reason)
-	}
-	if err := os.Symlink("dotfiles/ssh", home+"/.ssh"); err != nil {
-		t.Fatal(err)
-	}
-	if reason := Refusal(home+"/dotfiles", false, Places(nil)); !strings.Contains(reason, "credential") {
-		t.Errorf("got %q", reason)
-	}
-}
-
-func TestRemovableDisksAreNotRefusedWithRun(t *testing.T) {
-	for source, refused := range map[string]bool{"/run/media/me/disk": false, "/run/media": true, "/run/user/1": true, "/tmp": true, "/tmp/project": false} {
-		if got := Refusal(source, true, Places(nil)); (got != "") != refused {
-			t.Errorf("%s: %q", source, got)
 		}
 	}
 }

@@ -1,0 +1,142 @@
+package admit
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// A Place is a host path that no sandbox should get. A folder that holds one is refused too.
+type Place struct {
+	kind   policy.Verdict
+	what   string
+	deep   bool // what lies inside it is refused too
+	readOK bool // only a writable mount is refused
+	path   string
+}
+
+// The kinds of place.
+var (
+	HomeFolder   = Place{kind: "home", what: "the home folder"}
+	SharedTmp    = Place{kind: "tmp", what: "a place with live sockets"}
+	LiveFiles    = Place{kind: "live", what: "a place with live sockets or devices", deep: true}
+	EngineSocket = Place{kind: "engine-socket", what: "the engine's socket"}
+	EngineFiles  = Place{kind: "engine", what: "the engine's own files", deep: true}
+	AgentSocket  = Place{kind: "agent", what: "the SSH agent's socket"}
+	OwnState     = Place{kind: "state", what: "mcp-box's state", deep: true}
+	Credentials  = Place{kind: "credentials", what: "a credential store", deep: true}
+	Programs     = Place{kind: "programs", what: "a place of programs that the host runs", deep: true, readOK: true}
+	ClientFile   = Place{kind: "client", what: "a client's configuration", readOK: true}
+	SpecFolder   = Place{kind: "spec-folder", what: "the folder of the default spec", deep: true, readOK: true}
+	SpecFile     = Place{kind: "spec", what: "the default spec", readOK: true}
+	Launcher     = Place{kind: "launcher", what: "the launcher", readOK: true}
+)
+
+// The other reasons to refuse a mount.
+const (
+	wholeFileSystem policy.Verdict = "root"
+	notAFile        policy.Verdict = "special"
+)
+
+// At returns a place of this kind. A path that is not absolute names none.
+func (p Place) At(path string) Place {
+	p.path = path
+	return p
+}
+
+//go:embed places.txt
+var placesTable string
+
+// usualPlaces reads places.txt.
+func usualPlaces(homes []string) (places []Place) {
+	kinds := map[string]Place{}
+	for _, kind := range []Place{HomeFolder, SharedTmp, LiveFiles, EngineFiles, OwnState, Credentials, Programs} {
+		kinds["["+string(kind.kind)+"]"] = kind
+	}
+	var kind Place
+	for line := range strings.Lines(placesTable) {
+		line = strings.TrimSpace(line)
+		switch {
+		case isBlank(line):
+		case line[0] == '[':
+			kind = kinds[line]
+		case line[0] == '~':
+			for _, home := range homes {
+				places = append(places, kind.At(home+line[1:]))
+			}
+		default:
+			places = append(places, kind.At(line))
+		}
+	}
+	return places
+}
+
+// allPlaces lists each place both as it is named and with its links resolved.
+func (h *Host) allPlaces() []Place {
+	h.placesOnce.Do(func() {
+		for _, p := range slices.Concat(usualPlaces(h.Homes), h.Places) {
+			if !filepath.IsAbs(p.path) {
+				continue
+			}
+			h.places = append(h.places, p.At(comparable(filepath.Clean(p.path))))
+			if resolved, err := Resolve(p.path); err == nil && resolved != p.path {
+				h.places = append(h.places, p.At(comparable(resolved)))
+			}
+		}
+	})
+	return h.places
+}
+
+// comparable gives one spelling to the paths that macOS takes as the same.
+func comparable(path string) string {
+	if runtime.GOOS != "darwin" {
+		return path
+	}
+	return filepath.Join("/", strings.TrimPrefix(strings.ToLower(path), "/system/volumes/data"))
+}
+
+// DecideMount says whether source, a path with its links resolved, is safe to mount.
+func (h *Host) DecideMount(source string, writable bool) policy.Decision {
+	if info, err := os.Stat(source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		return policy.Refuse(notAFile, "it is a socket, a pipe or a device")
+	}
+	return decideMount(comparable(source), writable, h.allPlaces())
+}
+
+// decideMount gives the reason that holds for a read-only mount too, if there is one.
+func decideMount(source string, writable bool, places []Place) policy.Decision {
+	if source == "/" {
+		return policy.Refuse(wholeFileSystem, "it is the whole file system")
+	}
+	// Desktops mount removable disks at /run/media/USER/DISK.
+	belowMedia, inMedia := strings.CutPrefix(source, "/run/media/")
+	removable := inMedia && strings.Contains(belowMedia, "/")
+	decision := policy.Allow()
+	for _, p := range places {
+		var reason string
+		switch {
+		case p.readOK && !writable, removable && p.path == "/run":
+			continue
+		case source == p.path:
+			reason = "it is " + p.what
+		case policy.Within(p.path, source):
+			reason = fmt.Sprintf("it holds %s (%s)", p.what, p.path)
+		case p.deep && policy.Within(source, p.path):
+			reason = fmt.Sprintf("it is inside %s (%s)", p.what, p.path)
+		default:
+			continue
+		}
+		if !p.readOK {
+			return policy.Refuse(p.kind, reason)
+		} else if !decision.Refused() {
+			decision = policy.Refuse(p.kind, reason+", and would be writable")
+		}
+	}
+	return decision
+}

@@ -1,0 +1,81 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// A Plan is everything that one sandbox is granted. Only Admit makes one, and
+// nothing can change it: each method returns a copy.
+type Plan struct {
+	server  string
+	caller  policy.User
+	policy  policy.Policy
+	image   Image
+	command []string
+	values  []Value
+	ca      []byte
+	tools   map[string]string
+	notes   []string
+}
+
+// Server is the name that the user gave.
+func (p *Plan) Server() string { return p.server }
+
+// Policy is what the sandbox may do, with every mount that it gets.
+func (p *Plan) Policy() policy.Policy { return p.policy.Clone() }
+
+// Image is what the sandbox is made from.
+func (p *Plan) Image() Image { return p.image.clone() }
+
+// Command is what the guest runs.
+func (p *Plan) Command() []string { return slices.Clone(p.command) }
+
+// Values are the command's variables, secrets included. A later one overrides an earlier.
+func (p *Plan) Values() []Value { return slices.Clone(p.values) }
+
+// CA holds the PEM certificates to trust beside the image's own.
+func (p *Plan) CA() []byte { return slices.Clone(p.ca) }
+
+// Tools holds the only definitions on offer, by name. It is nil without a lock.
+func (p *Plan) Tools() map[string]string { return maps.Clone(p.tools) }
+
+// Notes tell the user what was asked for and not given, and what is not protected.
+func (p *Plan) Notes() []string { return slices.Clone(p.notes) }
+
+// Home is the image's own HOME, unless an empty folder there would hide its programs.
+func (p *Plan) Home() string {
+	home := strings.TrimSuffix(p.image.Getenv("HOME"), "/")
+	usual := (home == "/root" || strings.HasPrefix(home, "/home/")) && !strings.Contains(home, "..")
+	used := slices.Concat(p.image.Entrypoint, p.image.Cmd, []string{p.image.WorkingDir, p.image.Getenv("PATH")})
+	_, mounted := p.policy.MountAt(home)
+	if p.policy.State.Value || !usual || mounted || strings.Contains(strings.Join(used, "\n"), home) {
+		return policy.HomeDir
+	}
+	return home
+}
+
+// CreateFolders makes the workspace and the state folder, if they are missing.
+func (p *Plan) CreateFolders() error {
+	for _, m := range p.policy.Mounts {
+		switch m.Role {
+		case policy.RoleWorkspace:
+			if err := MakeDir(m.Source, 0o777, p.caller); err != nil {
+				return fmt.Errorf("cannot create the workspace: %w; choose a folder that you can write to", err)
+			}
+		case policy.RoleState:
+			err := errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
+			if err != nil {
+				return fmt.Errorf("cannot create the server's state: %w; mend the state folder's permissions", err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package admit
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// Program is what a server's source supplies.
+type Program struct {
+	Image   Image
+	Bundled bool           // the image is one of ours, so its labels may widen the default
+	Trees   []policy.Mount // folders of mcp-box's own, such as an installed package
+	Env     []Value
+	CA      []byte // PEM certificates to trust
+	Command []string
+}
+
+// Traits are what a backend says of itself.
+type Traits struct {
+	Address  string // of the engine
+	Guest    string // the ID of the image that PID 1 comes from
+	Rootless bool   // root in a sandbox is the engine's own user outside
+}
+
+// Image is an image that the engine has. Only ID can be trusted; the rest is its author's word.
+type Image struct {
+	ID         string
+	Tags       []string
+	Digests    []string // as NAME@sha256:HEX
+	Labels     map[string]string
+	Entrypoint []string
+	Cmd        []string
+	Env        []string
+	WorkingDir string
+	User       string
+	Volumes    []string
+}
+
+// Getenv returns a variable of the image's own environment.
+func (i Image) Getenv(name string) (value string) {
+	for _, entry := range i.Env {
+		if v, found := strings.CutPrefix(entry, name+"="); found {
+			value = v
+		}
+	}
+	return value
+}
+
+func (i Image) clone() Image {
+	i.Labels = maps.Clone(i.Labels)
+	for _, list := range []*[]string{&i.Tags, &i.Digests, &i.Entrypoint, &i.Cmd, &i.Env, &i.Volumes} {
+		*list = slices.Clone(*list)
+	}
+	return i
+}
+
+// checkVolumes refuses an image's volumes that cannot be covered safely.
+func checkVolumes(p policy.Policy, image Image) error {
+	for _, volume := range image.Volumes {
+		if m, bound := p.MountAt(volume); bound && m.Target != volume {
+			return fmt.Errorf("the image declares the volume %s, which the engine would create inside %s; "+
+				"give it a mount of its own with --mount HOST:%[1]s:rw", volume, m.Source)
+		}
+		if volume == "/" || policy.IsKernels(volume) {
+			return fmt.Errorf("the image declares the volume %s, which the sandbox needs for itself; "+
+				"rebuild the image without it", volume)
+		}
+	}
+	return nil
+}
