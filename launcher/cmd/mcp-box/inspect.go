@@ -4,7 +4,6 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -18,7 +17,7 @@ func (c *inspectCmd) Run(in *invocation) error {
 	if err != nil {
 		ui.Warnf("%v", err) // the log alone can still tell
 	}
-	r, err := sandbox.Inspect(in.ctx, e, all, c.ID)
+	r, err := launch.Inspect(in.ctx, e, all, c.ID)
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/alecthomas/kong"
 
 	mcpbox "github.com/lowcache/mcp-box"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -22,7 +22,7 @@ import (
 const (
 	statusFindings = 1 // check, verify, doctor or lock --check found something
 	statusUsage    = 2
-	statusFailure  = sandbox.StatusFailure
+	statusFailure  = box.StatusFailure
 )
 
 // CLI is the command line.

@@ -7,7 +7,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -58,7 +58,7 @@ func run(in *invocation, t *launch.Target) (code int, err error) {
 	if !t.Relayed() {
 		p.Terminal = stdio.Terminal()
 	}
-	s, err := sandbox.Start(in.ctx, p.Config)
+	s, err := session.Start(in.ctx, p.Config)
 	if err != nil {
 		return 0, err
 	} else if t.Relayed() {
@@ -72,9 +72,9 @@ func (c *runCmd) dryRun(in *invocation, t *launch.Target) error {
 	if err != nil {
 		return err
 	}
-	line := docker.PlanOf(p.Admitted, p.Guest).DockerRun(p.Program.Image.ID, p.Program.Command)
+	line := docker.DockerRun(p.Plan)
 	return c.report(
-		map[string]any{"server": t.Server, "image": p.Program.Image.ID, "command": p.Program.Command, "policy": p.Admitted.Policy(), "docker_run": line},
-		policyTable(p.Admitted.Policy()),
+		map[string]any{"server": t.Server, "image": p.Program.Image.ID, "command": p.Program.Command, "policy": p.Plan.Policy(), "docker_run": line},
+		policyTable(p.Plan.Policy()),
 		[][]string{{"# the nearest docker command; it has no gate, secrets, tool rules or audit log"}, {shellquote.Join(line...)}})
 }

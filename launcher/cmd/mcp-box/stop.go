@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
 const stopGrace = 2 * time.Second
@@ -21,7 +20,7 @@ func (c *stopCmd) Run(in *invocation) error {
 	}
 	ids := make([]string, len(c.IDs))
 	for i, word := range c.IDs {
-		if ids[i], err = sandbox.Match(all, word); err != nil {
+		if ids[i], err = launch.Match(all, word); err != nil {
 			return err
 		}
 	}

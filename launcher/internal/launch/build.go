@@ -5,7 +5,6 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
 )
 
 // Built is a server whose image is in the engine.
@@ -43,7 +42,7 @@ func (c Catalog) buildPart(ctx context.Context, source image.Source, afresh bool
 		fetch = image.Fetch
 	}
 	if img, err = fetch(ctx, e, source); err == nil && source == image.Guest {
-		err = sandbox.InstallGuest(ctx, e, img)
+		err = docker.Backend{Engine: e, Guest: img}.InstallGuest(ctx)
 	}
 	return img, err
 }

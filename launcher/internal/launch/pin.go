@@ -9,7 +9,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -56,14 +56,14 @@ func (t *Target) survey(ctx context.Context) (pin lock.Server, err error) {
 		}
 	}
 	ui.Infof("listing the tools of %s", t.Server)
-	s, err := sandbox.Start(ctx, p.Config)
+	s, err := session.Start(ctx, p.Config)
 	if err != nil {
 		return pin, err
 	}
 	defer context.AfterFunc(ctx, func() { s.Signal("SIGKILL") })()
 	log := stdio.NewServerLog(io.Discard)
 	log.Follow(s)
-	tools, err := filter.Survey(s.Stdio, s.Mask, io.Discard)
+	tools, err := filter.Survey(s.Stdio(), s.Mask, io.Discard)
 	pin.SetTools(tools)
 	o := stdio.Shutdown(s, "its tools were listed")
 	s.Finish(o)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,7 +16,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -27,7 +29,7 @@ func Connect(ctx context.Context, hostFlag string) (*docker.Engine, []docker.Con
 	if err != nil {
 		return nil, nil, err
 	}
-	running, err := sandbox.Sweep(ctx, e)
+	running, err := e.Sweep(ctx)
 	return e, running, err
 }
 
@@ -64,13 +66,17 @@ const (
 
 // Prepared is a sandbox that is ready to start. Close it when that has ended.
 type Prepared struct {
-	sandbox.Config
+	session.Config
+	Engine  *docker.Engine
+	Guest   admit.Image
+	sweep   func()
 	Program admit.Program
 	Package *npm.Installed // nil unless the server is from npm
 }
 
 // Close lets go of the package.
 func (p *Prepared) Close() {
+	p.sweep()
 	if p.Package != nil {
 		_ = p.Package.Close()
 	}
@@ -95,6 +101,9 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 	if err != nil {
 		return nil, err
 	}
+	p.Backend = docker.Backend{Engine: p.Engine, Guest: p.Guest, Rootless: traits.Rootless}
+	p.sweep = sync.OnceFunc(func() { _, _ = p.Engine.Sweep(context.Background()) })
+	time.AfterFunc(time.Second, p.sweep)
 	p.Program.Bundled = t.Source.Image().Kind == image.Bundled && (t.Pin == nil || image.IsBundled(ctx, p.Engine, t.Source, t.Pin.Image))
 	if _, _, err := t.request.Policy(p.Program.Image.Labels, p.Program.Bundled); err != nil {
 		return nil, err
@@ -108,7 +117,7 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 		}
 	}()
 	if t.Source.Kind == image.Package && mode != ForDryRun {
-		if err := t.install(ctx, p, traits, mode == forRefetch); err != nil {
+		if err := t.install(ctx, p, mode == forRefetch); err != nil {
 			return nil, err
 		}
 	}
@@ -118,10 +127,10 @@ func (t *Target) Prepare(ctx context.Context, mode Mode) (_ *Prepared, err error
 	if p.Program.Command, err = t.command(p); err != nil && mode != ForProbe {
 		return nil, err
 	}
-	if p.Admitted, err = t.draft.Admit(p.Program, traits, values); err != nil {
+	if p.Plan, err = t.draft.Admit(p.Program, traits, values); err != nil {
 		return nil, err
 	}
-	for _, note := range p.Admitted.Notes() {
+	for _, note := range p.Plan.Notes() {
 		ui.Warnf("%s", note)
 	}
 	return p, nil
@@ -179,9 +188,9 @@ func (t *Target) Package(node docker.Image) npm.Request {
 	return npm.Request{Package: t.Source.Ref, Pinned: t.tree, Node: node, Policy: t.policy}
 }
 
-func (t *Target) install(ctx context.Context, p *Prepared, traits admit.Traits, afresh bool) (err error) {
+func (t *Target) install(ctx context.Context, p *Prepared, afresh bool) (err error) {
 	r := t.Package(p.Program.Image)
-	r.Engine, r.Guest, r.Host, r.Traits = p.Engine, p.Guest, t.Machine(), traits
+	r.Backend, r.Host = p.Backend, t.Machine()
 	if p.Package, err = npm.Ensure(ctx, r, afresh); err != nil {
 		return err
 	}

@@ -8,14 +8,16 @@ import (
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
-// Stream is a container's standard input and output.
+// stream is a container's standard input and output.
 //
 // The engine frames output with an 8-byte header that says which stream it came
 // from. stdcopy would undo that too, but through a pipe and a further goroutine,
 // which every message would pay for.
-type Stream struct {
+type stream struct {
 	hijacked types.HijackedResponse
 	unread   int64 // of the current stdout frame
 
@@ -28,43 +30,60 @@ const (
 	keptStderr  = 2 << 10
 )
 
-// Attach connects to a created container. Closing the stream closes the container's input.
-func (e *Engine) Attach(ctx context.Context, id string) (*Stream, error) {
+// attach connects to a created container. Closing the stream closes the container's input.
+func (e *Engine) attach(ctx context.Context, id string) (*stream, error) {
 	hijacked, err := e.api.ContainerAttach(ctx, Name(id), container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
-	return &Stream{hijacked: hijacked}, cause(err)
+	return &stream{hijacked: hijacked}, cause(err)
 }
 
-func (s *Stream) Read(p []byte) (int, error) {
+// awaitOutput reads up to the next byte of standard output.
+func (s *stream) awaitOutput() error {
 	for s.unread == 0 {
 		var header [8]byte
 		if _, err := io.ReadFull(s.hijacked.Reader, header[:]); err != nil {
-			return 0, err
+			return err
 		}
 		size := int64(binary.BigEndian.Uint32(header[4:]))
 		if header[0] == stdoutFrame {
 			s.unread = size
 		} else if _, err := io.CopyN((*stderrHead)(s), s.hijacked.Reader, size); err != nil {
-			return 0, err
+			return err
 		}
+	}
+	return nil
+}
+
+// awaitGuest reports whether the guest has spoken. An engine may also write there why it could not start it.
+func (s *stream) awaitGuest() bool {
+	if s.awaitOutput() != nil {
+		return false
+	}
+	first, err := s.hijacked.Reader.Peek(1)
+	return err == nil && first[0] == wire.FirstByte
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	if err := s.awaitOutput(); err != nil {
+		return 0, err
 	}
 	n, err := s.hijacked.Reader.Read(p[:min(int64(len(p)), s.unread)])
 	s.unread -= int64(n)
 	return n, err
 }
 
-func (s *Stream) Write(p []byte) (int, error) { return s.hijacked.Conn.Write(p) }
+func (s *stream) Write(p []byte) (int, error) { return s.hijacked.Conn.Write(p) }
 
 // Close ends both directions.
-func (s *Stream) Close() error { return s.hijacked.Conn.Close() }
+func (s *stream) Close() error { return s.hijacked.Conn.Close() }
 
 // Stderr returns the start of what PID 1 itself wrote there: why it failed, if it did.
-func (s *Stream) Stderr() string {
+func (s *stream) Stderr() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return string(s.stderr)
 }
 
-type stderrHead Stream
+type stderrHead stream
 
 func (s *stderrHead) Write(p []byte) (int, error) {
 	s.mu.Lock()

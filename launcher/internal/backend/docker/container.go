@@ -9,14 +9,14 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
-// Create makes the plan's container. Warnings name limits that the engine ignores.
-func (e *Engine) Create(ctx context.Context, p Plan) (warnings []string, err error) {
+// createSandbox makes the plan's container. Warnings name limits that the engine ignores.
+func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string, err error) {
 	if err := p.check(e.Podman); err != nil {
 		return nil, err
 	}
@@ -27,7 +27,8 @@ func (e *Engine) Create(ctx context.Context, p Plan) (warnings []string, err err
 	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
 	if beyondMachine || strings.Contains(said, "nanocpus can not be set") && !askedFor {
 		host.NanoCPUs = 0
-		if warnings, err = e.create(ctx, p.ID, config, host); !beyondMachine {
+		warnings, err = e.create(ctx, p.ID, config, host)
+		if !beyondMachine {
 			warnings = append(warnings, "CPU time cannot be limited")
 		}
 	}
@@ -45,14 +46,14 @@ func (e *Engine) create(ctx context.Context, id string, config *container.Config
 	return created.Warnings, cause(err)
 }
 
-// Start starts a sandbox's container.
-func (e *Engine) Start(ctx context.Context, id string) error {
+// start starts a sandbox's container.
+func (e *Engine) start(ctx context.Context, id string) error {
 	return cause(e.api.ContainerStart(ctx, Name(id), container.StartOptions{}))
 }
 
-// Removed returns a channel that gets the container's exit status once it is
-// gone, or -1 if that is unknown. Call it before Start.
-func (e *Engine) Removed(ctx context.Context, id string) <-chan int {
+// removed returns a channel that gets the container's exit status once it is
+// gone, or box.StatusUnknown. Call it before start.
+func (e *Engine) removed(ctx context.Context, id string) <-chan int {
 	results, failures := e.api.ContainerWait(ctx, Name(id), container.WaitConditionRemoved)
 	status := make(chan int, 1)
 	go func() {
@@ -60,7 +61,7 @@ func (e *Engine) Removed(ctx context.Context, id string) <-chan int {
 		case result := <-results:
 			status <- int(result.StatusCode)
 		case <-failures:
-			status <- -1
+			status <- box.StatusUnknown
 		}
 	}()
 	return status
@@ -72,11 +73,11 @@ func (e *Engine) Stop(ctx context.Context, id string, grace time.Duration) error
 	if err != nil && !errdefs.IsNotFound(err) {
 		return cause(err)
 	}
-	return e.Remove(ctx, id)
+	return e.remove(ctx, id)
 }
 
-// Remove kills and removes a sandbox's container, and waits until it is gone.
-func (e *Engine) Remove(ctx context.Context, id string) error {
+// remove kills and removes a sandbox's container, and waits until it is gone.
+func (e *Engine) remove(ctx context.Context, id string) error {
 	for {
 		err := e.api.ContainerRemove(ctx, Name(id), container.RemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {
@@ -86,29 +87,6 @@ func (e *Engine) Remove(ctx context.Context, id string) error {
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-}
-
-// InstallGuest has the guest image copy its program into its volume. Any number
-// of these may run at once.
-func (e *Engine) InstallGuest(ctx context.Context, id, owner string, guest Image) error {
-	p := Plan{ID: id, Server: "guest", Owner: owner, Policy: policy.Strict()}
-	config, host := floor(p)
-	config.Image, config.User, config.Cmd = guest.ID, "0:0", []string{"install", "/volume"}
-	host.Mounts = []mount.Mount{guestMount(guest, "/volume", false)}
-	if e.Podman { // which gives a new volume to the first user who mounts it
-		host.CapAdd = []string{"DAC_OVERRIDE"}
-	}
-	if _, err := e.create(ctx, id, config, host); err != nil {
-		return err
-	}
-	removed := e.Removed(ctx, id)
-	if err := e.Start(ctx, id); err != nil {
-		return err
-	}
-	if status := <-removed; status > 0 {
-		return fmt.Errorf("it ended with status %d", status)
-	}
-	return ctx.Err()
 }
 
 // Container is a sandbox as the engine lists it.
@@ -122,8 +100,8 @@ type Container struct {
 	Owner   string    `json:"-"`
 }
 
-// Containers lists every sandbox, in any state, newest first.
-func (e *Engine) Containers(ctx context.Context) ([]Container, error) {
+// containers lists every sandbox, in any state, newest first.
+func (e *Engine) containers(ctx context.Context) ([]Container, error) {
 	raw, err := e.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))})
 	all := []Container{}
 	for _, c := range raw {

@@ -162,8 +162,10 @@ func (e *Engine) Rootless(ctx context.Context) (bool, error) {
 	return info.Rootless, err
 }
 
-// Alive reports whether the engine still answers.
-func (e *Engine) Alive(ctx context.Context) bool {
+// alive reports whether the engine still answers.
+func (e *Engine) alive() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
 	_, err := e.api.Ping(ctx)
 	return err == nil
 }

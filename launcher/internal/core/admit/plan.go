@@ -62,8 +62,8 @@ func (p *Plan) Home() string {
 	return home
 }
 
-// CreateFolders makes the workspace and the state folder, if they are missing.
-func (p *Plan) CreateFolders() error {
+// createFolders makes the workspace and the state folder, if they are missing.
+func (p *Plan) createFolders() error {
 	for _, m := range p.policy.Mounts {
 		switch m.Role {
 		case policy.RoleWorkspace:

@@ -20,6 +20,10 @@ const (
 // GuestFile is the name that the guest installs itself under.
 const GuestFile = "mcp-box-guest"
 
+// GuestDir is where a sandbox has the guest. The name is random because a link in
+// the image at a known path could redirect the mount, and supply its own PID 1.
+func GuestDir(sandboxID string) string { return "/.mcp-box-" + sandboxID }
+
 // Hello is the guest's first message: what it sees before any other code has run.
 type Hello struct {
 	Version      int

@@ -54,6 +54,9 @@ const (
 	typePing   = 2
 )
 
+// FirstByte starts every frame, and so the guest's output. No text starts with it.
+const FirstByte = 0
+
 func bodySize(header []byte) int {
 	if header[1] != typeData {
 		return 0

@@ -7,11 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -25,7 +26,7 @@ func Terminal() *wire.Size {
 }
 
 // Command gives a command our streams until it exits, ends the sandbox, and returns the exit status.
-func Command(ctx context.Context, s *sandbox.Sandbox) int {
+func Command(ctx context.Context, s *session.Session) int {
 	catchBrokenPipe()
 	deliver, restore := s.Mask.Copy, func() {}
 	if s.Terminal != nil {
@@ -34,17 +35,17 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 		restore = takeTerminal(s)
 	}
 	go func() {
-		_, _ = io.Copy(s.Stdio, os.Stdin)
-		_ = s.Stdio.Close()
+		_, _ = io.Copy(s.Stdio(), os.Stdin)
+		_ = s.Stdio().Close()
 	}()
 	stdout := newOutput(os.Stdout)
 	stderr := background(func() {
-		_ = deliver(os.Stderr, s.Stderr)
-		_, _ = io.Copy(io.Discard, s.Stderr)
+		_ = deliver(os.Stderr, s.Stderr())
+		_, _ = io.Copy(io.Discard, s.Stderr())
 	})
 	finished := background(func() {
-		_ = deliver(stdout, s.Stdio)
-		_, _ = io.Copy(io.Discard, s.Stdio)
+		_ = deliver(stdout, s.Stdio())
+		_, _ = io.Copy(io.Discard, s.Stdio())
 		<-stderr
 		<-s.Ended()
 	})
@@ -61,7 +62,7 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 		within(hurriedGrace, finished)
 	}
 	restore()
-	o := stdout.judge(s.Kill(why))
+	o := stdout.judge(s.Kill(why, time.Second))
 	s.Finish(o)
 	if o.Failed {
 		ui.Error(errors.New(o.Cause))
@@ -70,7 +71,7 @@ func Command(ctx context.Context, s *sandbox.Sandbox) int {
 }
 
 // takeTerminal passes keys and size changes straight through, until restore is called.
-func takeTerminal(s *sandbox.Sandbox) (restore func()) {
+func takeTerminal(s *session.Session) (restore func()) {
 	fd := int(os.Stdin.Fd())
 	before, err := term.MakeRaw(fd)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 )
 
 // output is our stdout. It remembers the first write that failed.
@@ -29,11 +29,11 @@ func (o *output) Write(p []byte) (int, error) {
 }
 
 // judge makes lost output a failure, unless its reader simply left, as head does.
-func (o *output) judge(outcome sandbox.Outcome) sandbox.Outcome {
+func (o *output) judge(outcome box.Outcome) box.Outcome {
 	select {
 	case <-o.broken:
 		if !errors.Is(o.err, syscall.EPIPE) && !errors.Is(o.err, syscall.ECONNRESET) {
-			return sandbox.Outcome{Status: sandbox.StatusFailure, Failed: true, Cause: fmt.Sprintf("output was lost: %v; send it somewhere with room", o.err)}
+			return box.Outcome{Status: box.StatusFailure, Failed: true, Cause: fmt.Sprintf("output was lost: %v; send it somewhere with room", o.err)}
 		}
 	default:
 	}

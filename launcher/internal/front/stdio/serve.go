@@ -8,8 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -26,7 +27,7 @@ func Refuse(cause error) {
 
 // Serve relays between the client and the server until either is done, ends the
 // sandbox, and returns the exit status.
-func Serve(ctx context.Context, s *sandbox.Sandbox, pinned filter.Tools) int {
+func Serve(ctx context.Context, s *session.Session, pinned filter.Tools) int {
 	catchBrokenPipe()
 	stdin, restore := pollableStdin()
 	defer restore()
@@ -36,10 +37,10 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned filter.Tools) int {
 	log := NewServerLog(stderr)
 	log.Follow(s)
 	r := filter.New(filter.Config{
-		Audit: s.Audit, Mask: s.Mask, Rules: s.Plan.Policy.Tools, Pinned: pinned, Mounts: s.Plan.Policy.Mounts, Stray: log.Stray(),
-	}, stdout, s.Stdio)
+		Audit: s.Audit, Mask: s.Mask, Rules: s.Plan.Policy().Tools, Pinned: pinned, Mounts: s.Plan.Policy().Mounts, Stray: log.Stray(),
+	}, stdout, s.Stdio())
 
-	output := background(func() { _ = r.FromServer(s.Stdio) })
+	output := background(func() { _ = r.FromServer(s.Stdio()) })
 	input := background(func() { _ = r.FromClient(stdin) })
 	var waited time.Duration
 	drained := background(func() {
@@ -72,14 +73,14 @@ func Serve(ctx context.Context, s *sandbox.Sandbox, pinned filter.Tools) int {
 	case <-ctx.Done():
 		why = forward(ctx, s)
 	}
-	o := s.Kill(why)
+	o := s.Kill(why, time.Second)
 	// The container is gone, so a slow client can have time to take what was answered.
 	select {
 	case <-output:
 	case <-ctx.Done():
 		within(hurriedGrace, output)
 	case <-time.After(deliveryPatience):
-		o.Status, o.Cause, o.Failed = sandbox.StatusFailure, "the client stopped reading, so it lacks some answers; read the output as it comes", true
+		o.Status, o.Cause, o.Failed = box.StatusFailure, "the client stopped reading, so it lacks some answers; read the output as it comes", true
 	}
 	o = stdout.judge(o)
 

@@ -12,8 +12,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -43,10 +44,10 @@ func NewServerLog(out io.Writer) *ServerLog {
 }
 
 // Follow reads the server's stderr from now on.
-func (l *ServerLog) Follow(s *sandbox.Sandbox) {
+func (l *ServerLog) Follow(s *session.Session) {
 	l.done = background(func() {
 		w := &lineWriter{log: l}
-		_ = s.Mask.Copy(w, s.Stderr)
+		_ = s.Mask.Copy(w, s.Stderr())
 		w.flush()
 	})
 }
@@ -93,7 +94,7 @@ func (l *ServerLog) add(line string) {
 
 // Diagnose explains a sandbox that has been killed: the cause, the server's last
 // words, and the grant that it most likely lacked.
-func (l *ServerLog) Diagnose(s *sandbox.Sandbox, o sandbox.Outcome) string {
+func (l *ServerLog) Diagnose(s *session.Session, o box.Outcome) string {
 	<-l.done
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -101,8 +102,8 @@ func (l *ServerLog) Diagnose(s *sandbox.Sandbox, o sandbox.Outcome) string {
 	for _, line := range l.last {
 		lines = append(lines, "| "+line)
 	}
-	wanted := s.Gate.Wanted()
-	for _, hint := range hints(o.Cause+"\n"+strings.Join(l.last, "\n"), wanted[:min(len(wanted), 5)], s.Plan.Image.User) {
+	wanted := s.Wanted()
+	for _, hint := range hints(o.Cause+"\n"+strings.Join(l.last, "\n"), wanted[:min(len(wanted), 5)], s.Plan.Image().User) {
 		lines = append(lines, "it may need "+hint)
 	}
 	return strings.Join(lines, "\n")

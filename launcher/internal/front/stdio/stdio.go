@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 )
 
 // deliveryPatience is how long a client may take to read the last answers.
@@ -75,7 +76,7 @@ func background(f func()) <-chan struct{} {
 }
 
 // forward passes on the signal that ended ctx, and returns why the sandbox is ending.
-func forward(ctx context.Context, s *sandbox.Sandbox) string {
+func forward(ctx context.Context, s *session.Session) string {
 	name := "SIGTERM"
 	if cause, ok := context.Cause(ctx).(Interrupted); ok { //nolint:errorlint // SignalContext sets it unwrapped
 		name = unix.SignalName(cause.Signal)
@@ -86,8 +87,8 @@ func forward(ctx context.Context, s *sandbox.Sandbox) string {
 }
 
 // wind asks a server to exit as the protocol says: by end of input, then SIGTERM.
-func wind(s *sandbox.Sandbox, afterInput, afterSignal time.Duration) {
-	go s.Stdio.Close()
+func wind(s *session.Session, afterInput, afterSignal time.Duration) {
+	go s.Stdio().Close()
 	if !within(afterInput, s.Ended()) {
 		s.Signal("SIGTERM")
 		within(afterSignal, s.Ended())
@@ -95,7 +96,7 @@ func wind(s *sandbox.Sandbox, afterInput, afterSignal time.Duration) {
 }
 
 // Shutdown ends a server gently, then for certain.
-func Shutdown(s *sandbox.Sandbox, why string) sandbox.Outcome {
+func Shutdown(s *session.Session, why string) box.Outcome {
 	wind(s, inputGrace, signalGrace)
-	return s.Kill(why)
+	return s.Kill(why, time.Second)
 }

@@ -8,24 +8,23 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Request is a package to install.
 type Request struct {
-	Package     string // NAME[@VERSION]
-	Pinned      Tree   // exactly this tree, if set
-	Engine      *docker.Engine
-	Node, Guest docker.Image
-	Host        *admit.Host
-	Traits      admit.Traits
-	Policy      policy.Policy // the server's: install scripts get its network and nothing else
+	Package string // NAME[@VERSION]
+	Pinned  Tree   // exactly this tree, if set
+	Backend box.Backend
+	Node    admit.Image
+	Host    *admit.Host
+	Policy  policy.Policy // the server's: install scripts get its network and nothing else
 }
 
 // install fills dir. Registry credentials are present only while no package's code can run.
@@ -116,11 +115,11 @@ func (r Request) run(ctx context.Context, j job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	plan, err := draft.Admit(j.program, r.Traits, nil)
+	plan, err := draft.Admit(j.program, r.Backend.Traits(), nil)
 	if err != nil {
 		return "", err
 	}
-	return sandbox.Run(ctx, sandbox.Config{Engine: r.Engine, Admitted: plan, Guest: r.Guest})
+	return session.Capture(ctx, session.Config{Plan: plan, Backend: r.Backend})
 }
 
 // downloader is a sandbox that runs npm with the user's registries and credentials.

@@ -10,11 +10,11 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
-	"github.com/lowcache/mcp-box/launcher/internal/sandbox"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 )
 
 // Check is the result of one probe.
@@ -25,12 +25,12 @@ type Check struct {
 }
 
 // Run probes the sandbox that c describes.
-func Run(ctx context.Context, c sandbox.Config) ([]Check, error) {
+func Run(ctx context.Context, c session.Config) ([]Check, error) {
 	c.Probe = &wire.Probe{}
-	for _, m := range c.Admitted.Policy().Mounts {
+	for _, m := range c.Plan.Policy().Mounts {
 		c.Probe.Paths = append(c.Probe.Paths, m.Target)
 	}
-	s, err := sandbox.Start(ctx, c)
+	s, err := session.Start(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -38,15 +38,15 @@ func Run(ctx context.Context, c sandbox.Config) ([]Check, error) {
 	case <-s.Ended():
 	case <-ctx.Done():
 	}
-	o := s.Close("")
+	o := s.Kill("", time.Second)
+	s.Finish(o)
 	if o.Findings == nil {
 		return nil, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
 	}
-	return judge(s.Plan, s.Hello, *o.Findings), nil
+	return judge(s.Plan.Policy(), wire.GuestDir(s.ID), s.Hello(), *o.Findings), nil
 }
 
-func judge(plan docker.Plan, h wire.Hello, f wire.Findings) []Check {
-	p := plan.Policy
+func judge(p policy.Policy, guestDir string, h wire.Hello, f wire.Findings) []Check {
 	user := fmt.Sprintf("%d:%d", h.UID, h.GID)
 	attempt := func(what, errno string) string { return what + ": " + cmp.Or(errno, "it worked") }
 	size := func(n int64) string {
@@ -73,7 +73,7 @@ func judge(plan docker.Plan, h wire.Hello, f wire.Findings) []Check {
 		{"no-new-privileges", h.NoNewPrivs, fmt.Sprint("set: ", h.NoNewPrivs)},
 		{"seccomp", h.Seccomp, fmt.Sprint("filter on: ", h.Seccomp)},
 		{"user", user == p.User.Value.String(), user},
-		mounts(plan, h, f),
+		mounts(p, guestDir, h, f),
 		protected(p, f),
 		tmp,
 		network,
@@ -92,10 +92,10 @@ func enginesOwn() []string {
 }
 
 // mounts looks for anything of the host's that was not granted, or not as granted.
-func mounts(plan docker.Plan, h wire.Hello, f wire.Findings) Check {
+func mounts(p policy.Policy, guestDir string, h wire.Hello, f wire.Findings) Check {
 	var problems, granted []string
-	expected := append(enginesOwn(), plan.GuestDir())
-	for _, m := range plan.Policy.Mounts {
+	expected := append(enginesOwn(), guestDir)
+	for _, m := range p.Mounts {
 		expected = append(expected, m.Target)
 		if m.Role == policy.RoleProtected {
 			continue
@@ -111,7 +111,7 @@ func mounts(plan docker.Plan, h wire.Hello, f wire.Findings) Check {
 		// A tmpfs of the sandbox's own holds nothing of the host's, wherever a link in the image put it.
 		if !kernels && !slices.Contains(expected, m.Path) && (m.Type != "tmpfs" || !m.Whole) {
 			problems = append(problems, m.Path+" was not granted")
-		} else if m.Path == plan.GuestDir() && !m.ReadOnly {
+		} else if m.Path == guestDir && !m.ReadOnly {
 			problems = append(problems, "the guest is writable")
 		}
 	}

@@ -2,16 +2,12 @@ package docker
 
 import (
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -27,8 +23,8 @@ const (
 // Name returns the container name of a sandbox.
 func Name(id string) string { return "mcp-box-" + id }
 
-// Plan is one container: a policy, applied to an image.
-type Plan struct {
+// A layout is one container: a policy, applied to an image.
+type layout struct {
 	ID     string // random
 	Server string
 	Owner  string // identifies the state folder that knows if its launcher lives
@@ -38,15 +34,6 @@ type Plan struct {
 	Home   string
 }
 
-// PlanOf lays out an admitted plan.
-func PlanOf(p *admit.Plan, guest Image) Plan {
-	return Plan{Server: p.Server(), Policy: p.Policy(), Image: p.Image(), Guest: guest, Home: p.Home()}
-}
-
-// GuestDir is where the guest is mounted. The name is random because a link in
-// the image at a known path could redirect the mount, and supply its own PID 1.
-func (p Plan) GuestDir() string { return "/.mcp-box-" + p.ID }
-
 // GuestVolume names the volume that holds a guest image's program.
 func GuestVolume(guest Image) string {
 	return "mcp-box-guest-" + fmt.Sprintf("%.32s", strings.TrimPrefix(guest.ID, "sha256:"))
@@ -54,7 +41,7 @@ func GuestVolume(guest Image) string {
 
 // tmpfs returns the sandbox's scratch folders and their options. An image's
 // VOLUME would otherwise be writable, executable and uncapped host disk.
-func (p Plan) tmpfs(podman bool) map[string]string {
+func (p layout) tmpfs(podman bool) map[string]string {
 	user := p.Policy.User.Value
 	owner, scratch := fmt.Sprintf("uid=%d,gid=%d", user.UID, user.GID), []string{policy.WorkspaceDir, p.Home}
 	if podman {
@@ -80,7 +67,7 @@ func (p Plan) tmpfs(podman bool) map[string]string {
 }
 
 // check refuses paths that the engine would misread.
-func (p Plan) check(podman bool) error {
+func (p layout) check(podman bool) error {
 	for _, m := range p.Policy.Mounts {
 		if podman && breaksCSV(m) && strings.Contains(m.Source+m.Target, ":") {
 			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it", m.Source)
@@ -91,7 +78,7 @@ func (p Plan) check(podman bool) error {
 
 // floor is what every container gets, whatever its policy. It names no seccomp
 // profile and no PID namespace, which leaves the engine's filter and a private one.
-func floor(p Plan) (*container.Config, *container.HostConfig) {
+func floor(p layout) (*container.Config, *container.HostConfig) {
 	pids := p.Policy.Pids.Value
 	return &container.Config{
 			Hostname:        "mcp-box",
@@ -119,10 +106,10 @@ func floor(p Plan) (*container.Config, *container.HostConfig) {
 }
 
 // request is the floor plus what the policy grants.
-func (p Plan) request(podman bool) (*container.Config, *container.HostConfig) {
+func (p layout) request(podman bool) (*container.Config, *container.HostConfig) {
 	config, host := floor(p)
 	config.Image = p.Image.ID
-	config.Entrypoint, config.Cmd = []string{p.GuestDir() + "/" + wire.GuestFile}, []string{"serve"}
+	config.Entrypoint, config.Cmd = []string{wire.GuestDir(p.ID) + "/" + wire.GuestFile}, []string{"serve"}
 	config.AttachStdin, config.AttachStdout, config.AttachStderr = true, true, true
 	config.OpenStdin, config.StdinOnce = true, true // so that the guest sees the launcher die
 
@@ -134,7 +121,7 @@ func (p Plan) request(podman bool) (*container.Config, *container.HostConfig) {
 	} else {
 		host.Sysctls = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"} // for the guest's DNS
 	}
-	host.Mounts = []mount.Mount{guestMount(p.Guest, p.GuestDir(), true)}
+	host.Mounts = []mount.Mount{guestMount(p.Guest, wire.GuestDir(p.ID), true)}
 	for _, m := range p.Policy.Mounts {
 		if podman && breaksCSV(m) {
 			host.Binds = append(host.Binds, m.Source+":"+m.Target+":"+m.Mode()+",bind")
@@ -171,37 +158,4 @@ func podmanLimits() (limits []*container.Ulimit) {
 		}
 	}
 	return limits
-}
-
-// DockerRun returns the nearest docker run line: the same hardening and mounts,
-// but no guest, and so no gate, secrets, tool rules or audit.
-func (p Plan) DockerRun(imageRef string, command []string) []string {
-	config, host := p.request(false)
-	line := []string{
-		"docker", "run", "--rm", "-i", "--read-only", "--cap-drop", "ALL", "--security-opt", "no-new-privileges",
-		"--ipc", "private", "--log-driver", "none", "--no-healthcheck", "--ulimit", "core=0",
-		"--network", string(host.NetworkMode), "--user", config.User,
-		"--memory", fmt.Sprint(host.Memory), "--memory-swap", fmt.Sprint(host.MemorySwap),
-		"--cpus", strconv.FormatFloat(p.Policy.CPUs.Value, 'f', -1, 64), "--pids-limit", fmt.Sprint(*host.PidsLimit),
-		"--env", "HOME=" + p.Home,
-	}
-	if host.Runtime != "" {
-		line = append(line, "--runtime", host.Runtime)
-	}
-	for _, dir := range slices.Sorted(maps.Keys(host.Tmpfs)) {
-		line = append(line, "--tmpfs", dir+":"+host.Tmpfs[dir])
-	}
-	field := func(s string) string { // --mount is a CSV record
-		if strings.ContainsAny(s, ",\"\n") {
-			return `"` + strings.ReplaceAll(s, `"`, `""`) + `"`
-		}
-		return s
-	}
-	for _, m := range p.Policy.Mounts {
-		line = append(line, "--mount", fmt.Sprintf("type=bind,%s,%s,readonly=%t", field("source="+m.Source), field("target="+m.Target), !m.Writable))
-	}
-	if len(command) == 0 {
-		return append(line, imageRef)
-	}
-	return slices.Concat(line, []string{"--entrypoint", command[0], imageRef}, command[1:])
 }

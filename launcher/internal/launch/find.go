@@ -1,4 +1,4 @@
-package sandbox
+package launch
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
-	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // ErrNoMatch means that no running sandbox goes by a word.
@@ -19,9 +18,8 @@ var ErrNoMatch = errors.New("no running sandbox matches")
 // Match returns the one running sandbox that word names: by its server, with
 // the caller's own first, or else by the start of its ID.
 func Match(all []docker.Container, word string) (string, error) {
-	owner := state.Owner()
 	for _, matches := range []func(docker.Container) bool{
-		func(c docker.Container) bool { return c.Server == word && c.Owner == owner },
+		func(c docker.Container) bool { return c.Server == word && c.Ours() },
 		func(c docker.Container) bool { return c.Server == word },
 		func(c docker.Container) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
 	} {

@@ -59,7 +59,7 @@ func TestNoMixGoesBelowTheFloor(t *testing.T) {
 			return
 		}
 		valid++
-		plan := Plan{ID: "id", Policy: p, Home: policy.HomeDir, Image: Image{Volumes: []string{"/volume"}}}
+		plan := layout{ID: "id", Policy: p, Home: policy.HomeDir, Image: Image{Volumes: []string{"/volume"}}}
 		config, host := plan.request(rapid.Bool().Draw(t, "podman"))
 		capped := func(dir string) bool {
 			return strings.Contains(host.Tmpfs[dir], "nosuid,nodev") && strings.Contains(host.Tmpfs[dir], "size=") && !strings.Contains(host.Tmpfs[dir], "size=0")

@@ -1,0 +1,206 @@
+// Package box runs one sandbox from its plan to its removal. It checks what the
+// engine made before any of the image's code runs, and is then the only way in
+// or out: the command's streams, and the gate.
+package box
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+)
+
+// startTimeout is for an engine that has stopped answering; a busy one can take many seconds.
+const startTimeout = 2 * time.Minute
+
+// Config is one sandbox to start.
+type Config struct {
+	ID       string
+	Plan     *admit.Plan
+	Backend  Backend
+	Audit    audit.Recorder
+	Warnf    audit.Warner
+	Proxy    httpproxy.Config // the host's, which the gate follows
+	Terminal *wire.Size       // run the command on a terminal of this size
+	Probe    *wire.Probe      // test the sandbox, and run no command
+}
+
+// Box is a running sandbox. Kill must be called.
+type Box struct {
+	config   Config
+	policy   policy.Policy
+	mask     *mask.Masker
+	gate     *gate.Gate
+	hold     *admit.Hold
+	instance Instance
+	hello    wire.Hello
+
+	mux                    *yamux.Session
+	control, stdio, stderr *yamux.Stream
+	orders                 chan wire.Order
+
+	workers sync.WaitGroup
+	ended   chan struct{} // closed after the guest's last event
+	killed  chan struct{} // closed once the sandbox is gone
+	kill    sync.Once
+	outcome Outcome
+
+	// These are written by a worker, and read once all have returned.
+	exit             *wire.Exit
+	findings         *wire.Findings
+	limitsHit        map[wire.Limit]bool
+	controlViolation error
+	gateViolation    error
+}
+
+// Masker returns what hides a plan's secrets.
+func Masker(plan *admit.Plan) *mask.Masker {
+	masker := &mask.Masker{}
+	for _, v := range plan.Values() {
+		if v.Secret {
+			masker.Add(v.Name, v.Text)
+		}
+	}
+	return masker
+}
+
+// Start returns once the guest has been told to run the command.
+func Start(ctx context.Context, c Config) (*Box, error) {
+	b := &Box{
+		config: c, policy: c.Plan.Policy(), mask: Masker(c.Plan), orders: make(chan wire.Order, queuedOrders),
+		ended: make(chan struct{}), killed: make(chan struct{}), limitsHit: map[wire.Limit]bool{},
+	}
+	for _, m := range b.policy.Mounts {
+		if m.Unsafe == "" {
+			continue
+		}
+		if err := b.warn("unsafe-mount", fmt.Sprintf("--unsafe-mount exposes %s: %s", m.Source, m.Unsafe)); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if b.hold, err = c.Plan.Hold(); err != nil {
+		return nil, err
+	}
+	tooSlow := errors.New("the engine did not start the sandbox in time; check it with mcp-box doctor")
+	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, tooSlow)
+	defer cancel()
+	if err := b.boot(ctx); err != nil {
+		b.hold.Release()
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	b.gate = gate.New(b.policy, c.Audit, b.mask, c.Warnf, c.Proxy)
+	b.workers.Go(b.readEvents)
+	b.workers.Go(b.sendOrders)
+	b.workers.Go(b.watchFiles)
+	b.workers.Go(func() { b.gateViolation = b.gate.Serve(b.mux) })
+	return b, nil
+}
+
+// boot leaves no sandbox behind if it fails.
+func (b *Box) boot(ctx context.Context) (err error) {
+	if b.instance, err = b.config.Backend.Start(ctx, b.config.ID, b.config.Plan); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			b.instance.Close()
+		}
+	}()
+	defer context.AfterFunc(ctx, func() { _ = b.instance.Stream().Close() })()
+	for _, w := range b.instance.Warnings() {
+		_ = b.warn("engine", "the engine says: "+w)
+	}
+	if err := b.greet(); err != nil {
+		b.instance.Close()
+		return fmt.Errorf("the guest did not answer (%w) %s; check the limits, or run mcp-box build guest",
+			err, strings.TrimSpace(b.instance.Wait(ctx).Stderr))
+	}
+	if err := b.checkHello(); err != nil {
+		return err
+	}
+	return wire.Send(b.control, b.startMessage())
+}
+
+func (b *Box) greet() (err error) {
+	if b.mux, err = wire.Launcher(b.instance.Stream()); err != nil {
+		return err
+	}
+	for _, stream := range []**yamux.Stream{&b.control, &b.stdio, &b.stderr} {
+		if *stream, err = b.mux.AcceptStream(); err != nil {
+			return err
+		}
+	}
+	return wire.Receive(b.control, wire.MaxEvent, &b.hello)
+}
+
+// checkHello checks the guest's greeting, which is sent before any of the
+// image's code has run, and so can still be believed.
+func (b *Box) checkHello() error {
+	h := b.hello
+	if h.Version != wire.Version {
+		return fmt.Errorf("the guest speaks protocol %d, and this launcher %d; run mcp-box build guest",
+			h.Version, wire.Version)
+	}
+	if b.config.Probe != nil {
+		return nil // verify reports what is amiss, and runs none of the image's code
+	}
+	otherKernel := b.policy.Runtime.Value != "" // whose answers say nothing of ours
+	if !otherKernel && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
+		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; " +
+			"mcp-box verify shows which, and mcp-box doctor the fix")
+	}
+	return b.hold.Confirm(h)
+}
+
+func (b *Box) startMessage() wire.Start {
+	plan, p := b.config.Plan, b.policy
+	start := wire.Start{
+		Command: plan.Command(), CA: plan.CA(), Terminal: b.config.Terminal, Probe: b.config.Probe,
+		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
+		Env: []string{"HOME=" + plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
+	}
+	if m, granted := p.Workspace(); granted {
+		hostPaths := strings.TrimSuffix(m.Source+"\n"+m.Given, "\n")
+		start.Env = append(start.Env, "MCP_BOX_WORKSPACE="+m.Mode(), "MCP_BOX_HOST_WORKSPACE="+hostPaths)
+	}
+	if b.config.Terminal != nil {
+		start.Env = append(start.Env, "TERM=xterm")
+	}
+	for _, v := range plan.Values() {
+		start.Env = append(start.Env, v.Name+"="+v.Text)
+	}
+	return start
+}
+
+// warn tells the user, and records that.
+func (b *Box) warn(kind, text string) error {
+	b.config.Warnf("%s", text)
+	return b.config.Audit.Record(audit.Warning, audit.Fields{"kind": kind, "reason": text})
+}
+
+// Stdio is the command's input and output, unfiltered. Closing it closes only the input.
+func (b *Box) Stdio() io.ReadWriteCloser { return b.stdio }
+
+// Stderr is the command's standard error, unmasked.
+func (b *Box) Stderr() io.Reader { return b.stderr }
+
+// Hello is what the guest saw before any other code ran.
+func (b *Box) Hello() wire.Hello { return b.hello }
+
+// Wanted returns the flags that would have granted the hosts that were denied.
+func (b *Box) Wanted() []string { return b.gate.Wanted() }
