@@ -15,6 +15,7 @@ import (
 	mcpbox "github.com/lowcache/mcp-box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -132,7 +133,7 @@ func status(err error) int {
 		return 0
 	} else if s, ok := errors.AsType[exitStatus](err); ok {
 		return int(s)
-	} else if signal, ok := errors.AsType[stdio.Interrupted](err); ok {
+	} else if signal, ok := errors.AsType[session.Interrupted](err); ok {
 		return signal.Status()
 	}
 	ui.Error(err)

@@ -4,8 +4,8 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/front/terminal"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -44,27 +44,19 @@ func (c *runCmd) Run(in *invocation) error {
 }
 
 func run(in *invocation, t *launch.Target) (code int, err error) {
-	var pinned filter.Tools
-	if t.Pin != nil {
-		if pinned, err = t.Pin.Pinned(); err != nil {
-			return 0, err
-		}
-	}
 	p, err := t.Prepare(in.ctx, launch.ForRun)
 	if err != nil {
 		return 0, err
 	}
 	defer p.Close()
 	if !t.Relayed() {
-		p.Terminal = stdio.Terminal()
+		return terminal.Run(in.ctx, p.Config)
 	}
 	s, err := session.Start(in.ctx, p.Config)
 	if err != nil {
 		return 0, err
-	} else if t.Relayed() {
-		return stdio.Serve(in.ctx, s, pinned), nil
 	}
-	return stdio.Command(in.ctx, s), nil
+	return stdio.Serve(in.ctx, s), nil
 }
 
 func (c *runCmd) dryRun(in *invocation, t *launch.Target) error {

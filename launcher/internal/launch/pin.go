@@ -2,12 +2,11 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
-	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -56,21 +55,12 @@ func (t *Target) survey(ctx context.Context) (pin lock.Server, err error) {
 		}
 	}
 	ui.Infof("listing the tools of %s", t.Server)
-	s, err := session.Start(ctx, p.Config)
-	if err != nil {
-		return pin, err
+	tools, err := session.Survey(ctx, p.Config, filter.Handshake)
+	if errors.Is(err, filter.ErrOtherEra) {
+		tools, err = session.Survey(ctx, p.Config, filter.Modern)
 	}
-	defer context.AfterFunc(ctx, func() { s.Signal("SIGKILL") })()
-	log := stdio.NewServerLog(io.Discard)
-	log.Follow(s)
-	tools, err := filter.Survey(s.Stdio(), s.Mask, io.Discard)
 	pin.SetTools(tools)
-	o := stdio.Shutdown(s, "its tools were listed")
-	s.Finish(o)
-	if err != nil {
-		return pin, fmt.Errorf("%w\n%s", err, log.Diagnose(s, o))
-	}
-	return pin, nil
+	return pin, err
 }
 
 // TargetsOf returns the named server, or with no name every server of the spec.

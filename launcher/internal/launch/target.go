@@ -84,6 +84,11 @@ func (c Catalog) Target(req Request) (*Target, error) {
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
 		StateDir: state.Path(state.Servers, t.StateName()),
 	}
+	if t.Pin != nil {
+		if t.request.Tools, err = t.Pin.Pinned(); err != nil {
+			return nil, err
+		}
+	}
 	if t.policy, _, err = t.request.Policy(nil, false); err != nil {
 		return nil, ui.Usagef("%w", err)
 	}

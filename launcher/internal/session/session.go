@@ -24,29 +24,30 @@ import (
 type Config struct {
 	Plan     *admit.Plan
 	Backend  box.Backend
-	Terminal *wire.Size  // run the command on a terminal of this size
-	Probe    *wire.Probe // test the sandbox, and run no command
+	Terminal *wire.Size // run the command on a terminal of this size
+
+	probe *wire.Probe
 }
 
 // Session is an open audit log, and the sandbox that it describes.
 type Session struct {
-	*box.Box
-	Config
-	ID      string
-	Mask    *mask.Masker
-	Audit   *audit.Log
+	config  Config
+	id      string
+	box     *box.Box
+	mask    *mask.Masker
+	audit   *audit.Log
 	logFile *os.File
 	claim   *state.Claim
 }
 
-// Start opens a session and starts its sandbox.
+// Start opens a session and starts its sandbox. Call Serve or Attach next, which end both.
 func Start(ctx context.Context, c Config) (*Session, error) {
 	s, err := open(c)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.startBox(ctx); err != nil {
-		s.close(audit.Fields{"cause": "it could not start: " + s.Mask.String(err.Error())})
+		s.close(audit.Fields{"cause": "it could not start: " + s.mask.String(err.Error())})
 		return nil, err
 	}
 	return s, nil
@@ -63,36 +64,36 @@ func open(c Config) (*Session, error) {
 		return nil, err
 	}
 	return &Session{
-		Config: c, ID: claim.ID, Mask: box.Masker(c.Plan),
-		Audit: audit.New(file, claim.ID, c.Plan.Server()), logFile: file, claim: claim,
+		config: c, id: claim.ID, mask: box.Masker(c.Plan),
+		audit: audit.New(file, claim.ID, c.Plan.Server()), logFile: file, claim: claim,
 	}, nil
 }
 
 func (s *Session) startBox(ctx context.Context) error {
-	command := append([]string{}, s.Plan.Command()...)
+	command := append([]string{}, s.config.Plan.Command()...)
 	for i, word := range command {
-		command[i] = safetext.Cut(s.Mask.String(word), 1<<10)
+		command[i] = safetext.Cut(s.mask.String(word), 1<<10)
 	}
-	image, engine := s.Plan.Image(), s.Backend.Traits()
-	err := s.Audit.Record(audit.Start, audit.Fields{
+	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
+	err := s.audit.Record(audit.Start, audit.Fields{
 		"launcher": mcpbox.Version(), "engine": engine.Address, "guest": engine.Guest,
-		"image": image.ID, "digests": append([]string{}, image.Digests...), "command": command, "policy": s.Plan.Policy(),
+		"image": image.ID, "digests": append([]string{}, image.Digests...), "command": command, "policy": s.config.Plan.Policy(),
 	})
 	if err != nil {
 		return err
 	}
-	s.Box, err = box.Start(ctx, box.Config{
-		ID: s.ID, Plan: s.Plan, Backend: s.Backend, Audit: s.Audit, Warnf: ui.Warnf,
-		Proxy: *httpproxy.FromEnvironment(), Terminal: s.Terminal, Probe: s.Probe,
+	s.box, err = box.Start(ctx, box.Config{
+		ID: s.id, Plan: s.config.Plan, Backend: s.config.Backend, Audit: s.audit, Warnf: ui.Warnf,
+		Proxy: *httpproxy.FromEnvironment(), Terminal: s.config.Terminal, Probe: s.config.probe,
 	})
 	return err
 }
 
-// Finish writes the last record. Call it once the sandbox is gone, when nothing else will be recorded.
-func (s *Session) Finish(o box.Outcome) { s.close(audit.Fields{"cause": o.Cause, "status": o.Status}) }
+// finish writes the last record. Call it once the sandbox is gone, when nothing else will be recorded.
+func (s *Session) finish(o box.Outcome) { s.close(audit.Fields{"cause": o.Cause, "status": o.Status}) }
 
 func (s *Session) close(last audit.Fields) {
-	_ = s.Audit.Record(audit.End, last)
+	_ = s.audit.Record(audit.End, last)
 	_ = s.logFile.Close()
 	s.claim.Release()
 }

@@ -1,17 +1,23 @@
 package session
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
-const maxOutput = 64 << 10
+const (
+	maxOutput     = 64 << 10
+	surveyTimeout = 2 * time.Minute
+)
 
 // Capture runs a command that needs no input to its end, and returns the start of
 // its output. If it fails, the error has the start of its stderr.
@@ -20,24 +26,63 @@ func Capture(ctx context.Context, c Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer context.AfterFunc(ctx, func() { s.Kill("", time.Second) })()
-	_ = s.Stdio().Close()
-	head := func(r io.Reader) string {
-		var kept bytes.Buffer
-		_, _ = io.CopyN(&kept, r, maxOutput)
-		_, _ = io.Copy(io.Discard, r)
-		return strings.TrimSpace(s.Mask.String(kept.String()))
-	}
-	complaints := make(chan string, 1)
-	go func() { complaints <- head(s.Stderr()) }()
-	output, stderr := head(s.Stdio()), <-complaints
-	<-s.Ended()
-	o := s.Kill("", time.Second)
-	s.Finish(o)
+	var stdout, stderr head
+	o := s.Attach(ctx, Streams{In: strings.NewReader(""), Out: &stdout, Err: &stderr})
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	} else if o.Status != 0 {
-		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + safetext.Cut(stderr, 2<<10)))
+		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + safetext.Cut(strings.TrimSpace(string(stderr)), 2<<10)))
 	}
-	return output, nil
+	return strings.TrimSpace(string(stdout)), nil
+}
+
+// head keeps the start of what is written to it.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), maxOutput-len(*h))]...)
+	return len(p), nil
+}
+
+// Survey starts a server, and returns its tools as it lists them in one era.
+func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, error) {
+	s, err := Start(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	log := s.followLog(io.Discard)
+	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	tools, err := filter.Survey(asking, filter.NewConn(s.box.Stdio(), s.box.Stdio()), s.mask, era)
+	how := toolsListed
+	if ctx.Err() != nil {
+		how = interrupted(ctx)
+	}
+	o := s.shutDown(ctx, how, nil)
+	s.finish(o)
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, s.diagnose(log, o))
+	}
+	return tools, nil
+}
+
+// Probed is what the guest found in a sandbox that ran none of the image's code.
+type Probed struct {
+	ID       string
+	Hello    wire.Hello
+	Findings wire.Findings
+}
+
+// Probe has the guest test a sandbox from inside.
+func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
+	c.probe = &probe
+	s, err := Start(ctx, c)
+	if err != nil {
+		return Probed{}, err
+	}
+	o := s.Attach(ctx, Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard})
+	if o.Findings == nil {
+		return Probed{}, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
+	}
+	return Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings}, nil
 }

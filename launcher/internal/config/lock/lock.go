@@ -75,20 +75,21 @@ func Diff(old, next *File) string {
 	return udiff.Unified("locked", "now", string(old.Bytes()), string(next.Bytes()))
 }
 
-// Pinned returns the definitions for the relay to enforce.
-func (s Server) Pinned() (filter.Tools, error) {
-	tools := filter.Tools{}
+// Pinned returns the definitions for the filter to enforce.
+func (s Server) Pinned() (map[string][]string, error) {
+	tools := map[string][]string{}
 	for name, raw := range s.Tools {
-		var err error
-		if tools[name], err = filter.Canonical(string(raw)); err != nil {
+		definition, err := filter.Canonical(string(raw))
+		if err != nil {
 			return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
 		}
+		tools[name] = append(tools[name], definition)
 	}
 	return tools, nil
 }
 
-// SetTools records definitions that the relay found.
-func (s *Server) SetTools(tools filter.Tools) {
+// SetTools records definitions that the filter found.
+func (s *Server) SetTools(tools map[string]string) {
 	s.Tools = map[string]json.RawMessage{}
 	for name, definition := range tools {
 		s.Tools[name] = json.RawMessage(definition)

@@ -20,7 +20,7 @@ func TestFormatOneStillOpensAndIsWrittenTheSame(t *testing.T) {
 		}
 		demo := f.Servers["demo"]
 		tools, err := demo.Pinned()
-		if err != nil || tools["t"] != "{\"description\":\"a <b> é \u202e\",\"name\":\"t\"}" {
+		if err != nil || tools["t"][0] != "{\"description\":\"a <b> é \u202e\",\"name\":\"t\"}" {
 			t.Errorf("%v, %v", tools, err)
 		}
 		if none, _ := f.Servers["remote"].Pinned(); none == nil {

@@ -8,7 +8,6 @@ package admit
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
@@ -36,7 +35,7 @@ type Request struct {
 	Confined    Confinement
 	StateDir    string // the HOME that --state gives this server
 	// Tools holds the only definitions on offer, by name. It is nil without a lock.
-	Tools map[string]string
+	Tools map[string][]string
 }
 
 // Policy resolves the request under an image's labels, and looks at no file.
@@ -89,7 +88,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 		return nil, err
 	}
 	return &Plan{
-		server: d.request.Server, caller: d.host.Caller, policy: p, notes: notes, tools: maps.Clone(d.request.Tools),
+		server: d.request.Server, caller: d.host.Caller, policy: p, notes: notes, tools: cloneTools(d.request.Tools),
 		image: program.Image.clone(), command: slices.Clone(program.Command),
 		values: slices.Concat(program.Env, secrets), ca: slices.Concat(program.CA, ca),
 	}, nil

@@ -22,7 +22,7 @@ type Plan struct {
 	command []string
 	values  []Value
 	ca      []byte
-	tools   map[string]string
+	tools   map[string][]string
 	notes   []string
 }
 
@@ -45,7 +45,15 @@ func (p *Plan) Values() []Value { return slices.Clone(p.values) }
 func (p *Plan) CA() []byte { return slices.Clone(p.ca) }
 
 // Tools holds the only definitions on offer, by name. It is nil without a lock.
-func (p *Plan) Tools() map[string]string { return maps.Clone(p.tools) }
+func (p *Plan) Tools() map[string][]string { return cloneTools(p.tools) }
+
+func cloneTools(tools map[string][]string) map[string][]string {
+	tools = maps.Clone(tools)
+	for name, definitions := range tools {
+		tools[name] = slices.Clone(definitions)
+	}
+	return tools
+}
 
 // Notes tell the user what was asked for and not given, and what is not protected.
 func (p *Plan) Notes() []string { return slices.Clone(p.notes) }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -191,6 +192,15 @@ func (b *Box) startMessage() wire.Start {
 func (b *Box) warn(kind, text string) error {
 	b.config.Warnf("%s", text)
 	return b.config.Audit.Record(audit.Warning, audit.Fields{"kind": kind, "reason": text})
+}
+
+// Connect treats the command as an MCP server, and returns the way to it, with
+// the plan's rules applied. stray gets its output that is not JSON-RPC.
+func (b *Box) Connect(stray io.Writer) *filter.Filter {
+	return filter.New(filter.Config{
+		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray,
+		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts,
+	}, filter.NewConn(b.stdio, b.stdio))
 }
 
 // Stdio is the command's input and output, unfiltered. Closing it closes only the input.

@@ -3,7 +3,6 @@ package filter
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -11,156 +10,184 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
-const (
-	maxArguments = 1 << 10 // bytes of a call's arguments in its record
-	queuedLines  = 16
-)
+const maxArguments = 1 << 10 // bytes of a call's arguments in its record
 
-// FromClient passes the client's lines on until in ends.
-func (r *Relay) FromClient(in io.Reader) error {
-	defer r.inputEnded.Store(true)
-	if r.Pinned == nil {
-		return readLines(in, r.clientLine)
-	}
-	// Under a lock a call waits for the server to list its tools, and the server
-	// may first need an answer from the client. So answers go round the queue.
-	queue, done := make(chan line, queuedLines), make(chan struct{})
-	go func() {
-		defer close(done)
-		for l := range queue {
-			_ = r.clientLine(l)
-		}
-	}()
-	err := readLines(in, func(l line) error {
-		if strings.HasPrefix(l.text, "{") && !gjson.Get(l.text, "method").Exists() {
-			return r.clientLine(l)
-		}
-		queue <- l
-		return nil
-	})
-	close(queue)
-	<-done
-	return err
+// A clientLine is a line from the client that is valid JSON.
+type clientLine struct {
+	text    string
+	batch   bool
+	members []*clientMessage
 }
 
-// clientLine fails only if the client cannot be written to. A server that cannot
-// is ending, and Fail then answers for it.
-func (r *Relay) clientLine(l line) error {
-	defer r.progress.Add(1)
-	if l.tooLong() {
-		m, reason := l.remains(), fmt.Sprintf("the client's line is over the limit of %d MiB; send less at once", MaxLine>>20)
-		return r.client.send(r.reject(m, codeInvalid, reason) + "\n")
+// A clientMessage is one member of a clientLine.
+type clientMessage struct {
+	envelope
+	params    object
+	malformed error
+
+	// These are used under a lock; see backlog.
+	againstLock policy.Decision
+	cancelled   chan struct{}
+}
+
+func (m *clientMessage) is(method string) bool { return m.malformed == nil && m.method == method }
+
+func (m *clientMessage) tool() string { return m.params.get("name").Str }
+
+// Send implements Conn. A message that is refused is answered through Receive.
+func (f *Filter) Send(m Message) error {
+	defer f.progress.Add(1)
+	if m.tooLong() {
+		reason := fmt.Sprintf("the client's line is over the limit of %d MiB; send less at once", MaxLine>>20)
+		f.tellClient(asLine(f.reject(m.remains(), codeInvalid, reason)))
+		return nil
 	}
-	values, batch, err := split(l.text)
-	if err == nil && !utf8.ValidString(l.text) {
+	line, err := readClientLine(m.text)
+	switch {
+	case err != nil:
+		f.tellClient(asLine(f.reject(envelope{}, codeParse, err.Error()+"; send one JSON-RPC message a line")))
+	case f.Pinned != nil:
+		f.forwardUnderLock(line)
+	default:
+		f.forward(line)
+	}
+	return nil
+}
+
+func readClientLine(text string) (clientLine, error) {
+	values, batch, err := split(text)
+	if err == nil && !utf8.ValidString(text) {
 		err = errors.New("the line is not UTF-8")
 	}
-	if err != nil {
-		return r.client.send(r.reject(message{}, codeParse, err.Error()+"; send one JSON-RPC message a line") + "\n")
-	}
-	var forward, replies []string
-	changed := false
+	line := clientLine{text: text, batch: batch}
 	for _, value := range values {
-		pass, reply := r.clientMessage(value)
-		if changed = changed || pass != value.Raw; pass != "" {
-			forward = append(forward, pass)
+		line.members = append(line.members, readClientMessage(value))
+	}
+	return line, err
+}
+
+func readClientMessage(value gjson.Result) *clientMessage {
+	m := &clientMessage{}
+	m.envelope, m.malformed = readMessage(value)
+	if m.malformed == nil {
+		m.params, m.malformed = readObject(m.members.get("params"),
+			"name", "arguments", "requestId", "inputResponses", "_meta")
+	}
+	if m.malformed == nil && m.method != methodCall && fold(strings.TrimSpace(m.method)) == methodCall {
+		m.malformed = errors.New("its method is tools/call in a different spelling")
+	}
+	return m
+}
+
+// forward gives the server what may pass of a line, and answers the rest.
+func (f *Filter) forward(line clientLine) {
+	var passed, replies []string
+	changed := false
+	f.forwarding.Lock()
+	for _, m := range line.members {
+		pass, reply := f.fromClient(m)
+		changed = changed || pass != m.raw
+		if pass != "" {
+			passed = append(passed, pass)
 		}
 		if reply != "" {
 			replies = append(replies, reply)
 		}
 	}
 	if changed {
-		l.text = join(forward, batch)
+		line.text = join(passed, line.batch)
 	}
-	_ = r.server.send(l.text)
-	return r.client.send(join(replies, batch))
+	f.tellServer(line.text)
+	f.forwarding.Unlock()
+	f.tellClient(join(replies, line.batch))
 }
 
 // reject records a malformed message and returns the error for the client. If
 // it was an answer, its id is the server's, and the server is told too.
-func (r *Relay) reject(m message, code int, reason string) string {
-	_ = r.Audit.Record(audit.Denied, audit.Fields{"kind": "message", "reason": r.brief(reason)})
+func (f *Filter) reject(m envelope, code int, reason string) string {
+	_ = f.Audit.Record(audit.Denied, audit.Fields{"kind": "message", "reason": f.brief(reason)})
 	if m.response && m.id.Exists() {
-		_ = r.server.send(failure(m.id.Raw, codeInternal, reason) + "\n")
-		return failure("", code, reason)
+		f.tellServer(asLine(errorReply(m.id.Raw, codeInternal, reason)))
+		return errorReply("", code, reason)
 	}
-	return failure(m.id.Raw, code, reason)
+	return errorReply(m.id.Raw, code, reason)
 }
 
-// clientMessage returns what goes on to the server, and what goes back to the client.
-func (r *Relay) clientMessage(value gjson.Result) (pass, reply string) {
-	m, err := readMessage(value)
-	var params object
-	if err == nil {
-		params, err = readObject(m.members.get("params"), "name", "arguments", "requestId", "inputResponses", "_meta")
+// fromClient returns what goes on to the server, and what goes back to the client.
+func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
+	if m.malformed != nil {
+		return "", f.reject(m.envelope, codeInvalid, "the message is ambiguous or malformed: "+m.malformed.Error())
+	} else if m.response {
+		return m.members.with(m.raw, "result", f.mapRoots), ""
 	}
-	if err == nil && m.method != "tools/call" && fold(strings.TrimSpace(m.method)) == "tools/call" {
-		err = errors.New("its method is tools/call in a different spelling")
-	}
-	if err != nil {
-		return "", r.reject(m, codeInvalid, "the message is ambiguous or malformed: "+err.Error())
-	}
-	if m.response {
-		return m.members.with(m.raw, "result", r.mapRoots), ""
-	}
-	refuse := func(code int, reason string) (string, string) {
+	refuse := func(code int, err error) (string, string) {
 		if !m.id.Exists() {
 			return "", ""
 		}
-		return "", failure(m.id.Raw, code, reason)
+		return "", errorReply(m.id.Raw, code, err.Error())
 	}
 
-	q := &request{method: m.method, rawID: m.id.Raw, sent: time.Now()}
-	switch m.method {
-	case "notifications/cancelled":
-		r.settle(r.take(params.get("requestId")), "cancelled")
-	case "tools/call":
-		q.tool = params.get("name").Str
-		if code, reason := r.admit(m, params, q.tool); reason != "" {
-			return refuse(code, reason)
+	q := &request{method: m.method, rawID: m.id.Raw, tool: m.tool(), sent: time.Now()}
+	switch {
+	case m.wasCancelled():
+		if m.is(methodCall) {
+			_ = f.Audit.Record(audit.Call, f.callFields(m))
+			f.recordResult(q, "cancelled")
+		}
+		return "", ""
+	case m.is(methodCancel):
+		f.backlog.cancel(m.params.get("requestId"))
+		f.recordResult(f.take(m.params.get("requestId")), "cancelled")
+	case m.is(methodCall):
+		if code, err := f.admitCall(m); err != nil {
+			return refuse(code, err)
 		}
 	}
 	if m.id.Exists() {
-		if reason := r.expect(m.id, q); reason != "" {
-			r.settle(q, "unanswered")
-			return refuse(codeInternal, reason)
+		if err := f.expect(m.id, q); err != nil {
+			f.recordResult(q, "unanswered")
+			return refuse(codeInternal, err)
 		}
 	}
 	return m.members.with(m.raw, "params", func(original gjson.Result) string {
-		return params.with(original.Raw, "inputResponses", r.mapInputResponses)
+		return m.params.with(original.Raw, "inputResponses", f.mapInputResponses)
 	}), ""
 }
 
-// admit decides on a tool call and records it.
-func (r *Relay) admit(m message, params object, tool string) (code int, refusal string) {
-	reason := r.Rules.Decide(tool).Reason
-	if tool == "" || hasControl(tool) {
-		reason = "not a valid name"
+// admitCall records a tool call, and returns the client's error if it may not go ahead.
+func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
+	decision := f.decideByName(m.tool())
+	if err := f.failed(); err != nil {
+		decision = policy.Refuse(serverGone, err.Error())
+	} else if !decision.Refused() && f.Pinned != nil {
+		decision = m.againstLock
 	}
-	if reason == "" && r.Pinned != nil {
-		var err error
-		if reason, err = r.drift(tool, params.get("_meta")); err != nil {
-			code, refusal = codeInternal, fmt.Sprintf("cannot check the tool %q against the lock: %v", r.brief(tool), err)
-			reason = "not checked against the lock"
+	fields := f.callFields(m)
+	if !decision.Refused() {
+		if err := f.Audit.Record(audit.Call, fields); err != nil {
+			return codeInternal, fmt.Errorf("the call was refused because %w", err)
 		}
+		return 0, nil
 	}
-	fields := audit.Fields{
-		"request": r.brief(m.id.Raw), "tool": r.brief(tool),
-		"arguments": safetext.Cut(r.Mask.JSON(params.get("arguments").Raw, false), maxArguments),
+	fields["kind"], fields["reason"] = "tool", decision.Reason
+	_ = f.Audit.Record(audit.Denied, fields)
+	switch decision.Verdict {
+	case serverGone:
+		return codeInternal, errors.New(decision.Reason)
+	case notChecked:
+		return codeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
 	}
-	if reason != "" {
-		fields["kind"], fields["reason"] = "tool", reason
-		_ = r.Audit.Record(audit.Denied, fields)
-		if refusal == "" { // a hidden tool is an unknown one
-			code, refusal = codeInvalidParams, fmt.Sprintf("the tool %q is not available: it is %s", r.brief(tool), reason)
-		}
-		return code, refusal
+	// To the protocol, a hidden tool is an unknown one.
+	return codeInvalidParams, fmt.Errorf("the tool %q is not available: it is %s", f.brief(m.tool()), decision.Reason)
+}
+
+func (f *Filter) callFields(m *clientMessage) audit.Fields {
+	return audit.Fields{
+		"request": f.brief(m.id.Raw), "tool": f.brief(m.tool()),
+		"arguments": safetext.Cut(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
 	}
-	if err := r.Audit.Record(audit.Call, fields); err != nil {
-		return codeInternal, "the call was refused because " + err.Error()
-	}
-	return 0, ""
 }

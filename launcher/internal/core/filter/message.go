@@ -17,7 +17,13 @@ import (
 const (
 	maxDepth   = 1000
 	maxBatch   = 10_000
-	maxMembers = 10_000 // of the objects that the relay reads, not of arguments or results
+	maxMembers = 10_000 // of the objects that the filter reads, not of arguments or results
+)
+
+// The methods that the filter acts on.
+const (
+	methodCall   = "tools/call"
+	methodCancel = "notifications/cancelled"
 )
 
 // JSON-RPC error codes.
@@ -63,6 +69,14 @@ func join(members []string, batch bool) string {
 		return "[" + strings.Join(members, ",") + "]\n"
 	}
 	return members[0] + "\n"
+}
+
+// asLine ends a message, unless there is none.
+func asLine(message string) string {
+	if message == "" {
+		return ""
+	}
+	return message + "\n"
 }
 
 func tooDeep(text string) bool {
@@ -167,7 +181,8 @@ func editArray(array gjson.Result, change func(gjson.Result) string) string {
 	changed := false
 	array.ForEach(func(_, element gjson.Result) bool {
 		raw := change(element)
-		if changed = changed || raw != element.Raw; raw != "" {
+		changed = changed || raw != element.Raw
+		if raw != "" {
 			kept = append(kept, raw)
 		}
 		return true
@@ -178,8 +193,8 @@ func editArray(array gjson.Result, change func(gjson.Result) string) string {
 	return "[" + strings.Join(kept, ",") + "]"
 }
 
-// A message is one request, notification or response.
-type message struct {
+// An envelope is one request, notification or response.
+type envelope struct {
 	raw      string
 	members  object
 	id       gjson.Result // absent if it is missing or in doubt
@@ -192,9 +207,9 @@ func isID(v gjson.Result) bool {
 }
 
 // readMessage returns the id even with an error, so that the sender can be told.
-func readMessage(value gjson.Result) (message, error) {
+func readMessage(value gjson.Result) (envelope, error) {
 	o, err := readObject(value, "jsonrpc", "id", "method", "params", "result", "error")
-	m := message{raw: value.Raw, members: o, method: o.get("method").Str}
+	m := envelope{raw: value.Raw, members: o, method: o.get("method").Str}
 	ids := 0
 	for _, member := range o {
 		if fold(member.key.Str) == "id" {
@@ -220,8 +235,8 @@ func readMessage(value gjson.Result) (message, error) {
 	return m, nil
 }
 
-// key is the same for two spellings of one id.
-func key(id gjson.Result) string {
+// idKey is the same for two spellings of one id.
+func idKey(id gjson.Result) string {
 	if id.Type == gjson.String {
 		return "s" + id.Str
 	} else if strings.ContainsAny(id.Raw, ".eE") {
@@ -230,10 +245,11 @@ func key(id gjson.Result) string {
 	return "n" + id.Raw
 }
 
-// failure is an error response. rawID is empty if the request's is unknown.
-func failure(rawID string, code int, text string) string {
+// errorReply is an error response. rawID is empty if the request's is unknown.
+func errorReply(rawID string, code int, text string) string {
 	if rawID == "" {
 		rawID = "null"
 	}
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`, rawID, code, mask.Quote("mcp-box: "+text))
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`,
+		rawID, code, mask.Quote("mcp-box: "+text))
 }

@@ -13,12 +13,12 @@ import (
 
 // mapRoots rewrites a client's answer to roots/list. Roots name host paths,
 // which in a sandbox would give away the layout and point at the wrong thing.
-func (r *Relay) mapRoots(result gjson.Result) string {
+func (f *Filter) mapRoots(result gjson.Result) string {
 	o, _ := readObject(result)
 	return o.with(result.Raw, "roots", func(roots gjson.Result) string {
 		return editArray(roots, func(root gjson.Result) string {
 			fields, err := readObject(root, "uri")
-			uri := r.sandboxURI(fields.get("uri").Str)
+			uri := f.sandboxURI(fields.get("uri").Str)
 			if err != nil || uri == "" {
 				return ""
 			}
@@ -28,19 +28,19 @@ func (r *Relay) mapRoots(result gjson.Result) string {
 }
 
 // mapInputResponses does the same where answers travel inside a repeated request.
-func (r *Relay) mapInputResponses(responses gjson.Result) string {
+func (f *Filter) mapInputResponses(responses gjson.Result) string {
 	o, _ := readObject(responses)
-	return o.edit(responses.Raw, func(_ string, response gjson.Result) string { return r.mapRoots(response) })
+	return o.edit(responses.Raw, func(_ string, response gjson.Result) string { return f.mapRoots(response) })
 }
 
 // sandboxURI returns where the closest mount shows a host path, or "" if none does.
-func (r *Relay) sandboxURI(uri string) string {
+func (f *Filter) sandboxURI(uri string) string {
 	u, err := url.Parse(uri)
 	if err != nil || u.Scheme != "file" || u.Host != "" && u.Host != "localhost" {
 		return ""
 	}
 	hostPath, best, mapped := path.Clean(u.Path), "", ""
-	for _, m := range r.Mounts {
+	for _, m := range f.Mounts {
 		for _, source := range []string{m.Source, m.Given} {
 			if len(source) > len(best) && policy.Within(hostPath, source) {
 				best, mapped = source, path.Join(m.Target, strings.TrimPrefix(hostPath, source))

@@ -6,93 +6,89 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// FromServer passes the server's lines on until out ends or the client cannot be written to.
-func (r *Relay) FromServer(out io.Reader) error { return readLines(out, r.serverLine) }
-
-func (r *Relay) serverLine(l line) error {
-	if l.tooLong() {
-		reason := fmt.Sprintf("the server's line is over the limit of %d MiB; ask for less at once", MaxLine>>20)
-		ui.Warnf("%s", reason)
-		return r.sendIfAny(r.discard(l.remains(), reason))
-	}
-	values, batch, err := split(l.text)
-	if err != nil {
-		r.stray(l.text)
-		if !strings.Contains(l.text, `"jsonrpc"`) {
-			return nil //nolint:nilerr // it is a log line
+func (f *Filter) readServer() {
+	defer close(f.serverDone)
+	for {
+		line, err := f.server.Receive()
+		if err != nil {
+			return
 		}
-		return r.sendIfAny(r.discard(ends(l.text).remains(), "the server's answer is malformed: "+err.Error()))
+		f.tellClient(f.serverLine(line))
 	}
-	var forward []string
+}
+
+// serverLine returns what goes on to the client.
+func (f *Filter) serverLine(line Message) string {
+	if line.tooLong() {
+		reason := fmt.Sprintf("the server's line is over the limit of %d MiB; ask for less at once", MaxLine>>20)
+		f.Warnf("%s", reason)
+		return asLine(f.discard(line.remains(), reason))
+	}
+	values, batch, err := split(line.text)
+	if err != nil {
+		f.stray(line.text)
+		if !strings.Contains(line.text, `"jsonrpc"`) {
+			return "" // it is a log line
+		}
+		return asLine(f.discard(ends(line.text).remains(), "the server's answer is malformed: "+err.Error()))
+	}
+	var passed []string
 	changed := false
 	for _, value := range values {
-		pass := r.serverMessage(value)
-		if changed = changed || pass != value.Raw; pass != "" {
-			forward = append(forward, pass)
+		pass := f.serverMessage(value)
+		changed = changed || pass != value.Raw
+		if pass != "" {
+			passed = append(passed, pass)
 		}
 	}
 	if changed {
-		l.text = join(forward, batch)
+		return join(passed, batch)
 	}
-	return r.client.send(l.text)
-}
-
-func (r *Relay) sendIfAny(text string) error {
-	if text == "" {
-		return nil
-	}
-	return r.client.send(text + "\n")
-}
-
-func (r *Relay) stray(text string) {
-	_ = write(r.Stray, r.Mask.String(r.Mask.JSON(text, false)))
+	return line.text
 }
 
 // discard returns the error that stands in for an answer that cannot be passed on.
-func (r *Relay) discard(m message, reason string) string {
+func (f *Filter) discard(m envelope, reason string) string {
 	if !m.response || !m.id.Exists() {
 		return ""
 	}
-	q := r.take(m.id)
-	if q == nil {
-		return ""
+	if q := f.take(m.id); q != nil {
+		return f.abandon(q, "error", f.Mask.String(reason))
 	}
-	if r.settle(q, "error"); q.answer != nil {
-		close(q.answer)
-		return ""
-	}
-	return failure(q.rawID, codeInternal, r.Mask.String(reason))
+	return ""
+}
+
+func (f *Filter) stray(text string) {
+	_, _ = io.WriteString(f.Stray, f.Mask.String(f.Mask.JSON(text, false)))
 }
 
 // serverMessage returns what goes on to the client.
-func (r *Relay) serverMessage(value gjson.Result) string {
+func (f *Filter) serverMessage(value gjson.Result) string {
 	m, err := readMessage(value)
 	result, resultErr := readObject(m.members.get("result"), "tools", "nextCursor")
-	if err == nil && r.filtersTools() {
+	if err == nil && f.filtersTools() {
 		err = resultErr
 	}
 	if err != nil {
-		r.stray(value.Raw + "\n")
+		f.stray(value.Raw + "\n")
 		if m.members.get("jsonrpc").Exists() { // otherwise it is a log line
-			return r.discard(m, "the server's answer is ambiguous or malformed: "+err.Error())
+			return f.discard(m, "the server's answer is ambiguous or malformed: "+err.Error())
 		}
 		return ""
 	}
 	if m.response && m.id.Exists() {
-		q := r.take(m.id)
+		q := f.take(m.id)
 		if q != nil {
-			r.progress.Add(1)
-			r.answered.Store(true)
+			f.progress.Add(1)
+			f.answered.Store(true)
 		}
 		if q != nil && q.answer != nil {
 			q.answer <- m
 			return ""
 		}
-		r.settle(q, outcome(m, result))
+		f.recordResult(q, outcome(m, result))
 	}
 
 	definitions := result.get("tools").Exists() || result.get("capabilities").Exists()
@@ -102,14 +98,14 @@ func (r *Relay) serverMessage(value gjson.Result) string {
 		}
 		raw := value.Raw
 		// Any list of tools is filtered, whatever its id: clients match ids loosely.
-		if key == "result" && r.filtersTools() {
-			raw = result.with(raw, "tools", func(tools gjson.Result) string { return r.filter(tools, isLastPage(result)) })
+		if key == "result" && f.filtersTools() {
+			raw = result.with(raw, "tools", func(tools gjson.Result) string { return f.filterPage(tools, isLastPage(result)) })
 		}
-		return r.Mask.JSON(raw, definitions)
+		return f.Mask.JSON(raw, definitions)
 	})
 }
 
-func outcome(m message, result object) string {
+func outcome(m envelope, result object) string {
 	switch {
 	case !m.members.get("result").Exists():
 		return "error"

@@ -4,21 +4,19 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 const (
 	maxDefinition = 1 << 20
 	maxHidden     = 1000 // records of hidden tools
 )
-
-// Tools holds tool definitions by name, each in the form that Canonical gives.
-type Tools map[string]string
 
 // Canonical returns JSON with sorted keys and no spacing, so that equal
 // definitions are equal strings. It refuses a repeated key, whose other value a
@@ -53,55 +51,107 @@ func repeatsKey(value gjson.Result) (repeats bool) {
 	return repeats
 }
 
-// toolMemory is what the lists so far have shown. Only FromServer uses it.
-type toolMemory struct {
+func (f *Filter) filtersTools() bool { return len(f.Rules) > 0 || f.Pinned != nil }
+
+func isLastPage(result object) bool { return result.get("nextCursor").Type == gjson.Null }
+
+// The verdicts on a tool, besides those of the tool rules.
+const (
+	badName    policy.Verdict = "bad-name"
+	notInLock  policy.Verdict = "not-in-lock"
+	drifted    policy.Verdict = "drifted"
+	delisted   policy.Verdict = "delisted"
+	notChecked policy.Verdict = "not-checked"
+	serverGone policy.Verdict = "server-gone"
+)
+
+const reviewLock = "; review it with mcp-box lock"
+
+// decideByName makes the decisions that need no word from the server.
+func (f *Filter) decideByName(name string) policy.Decision {
+	if name == "" || hasControl(name) {
+		return policy.Refuse(badName, "not a valid name")
+	}
+	decision := f.Rules.Decide(name)
+	if !decision.Refused() && f.Pinned != nil && len(f.Pinned[name]) == 0 {
+		return policy.Refuse(notInLock, "not in the lock"+reviewLock)
+	}
+	return decision
+}
+
+// decideListed decides on a tool as the server lists it.
+func (f *Filter) decideListed(tool gjson.Result) (name string, decision policy.Decision) {
+	name, err := toolName(tool)
+	if err != nil {
+		return name, policy.Refuse(badName, "ambiguous or malformed")
+	}
+	decision = f.decideByName(name)
+	if decision.Refused() || f.Pinned == nil {
+		return name, decision
+	}
+	if now, err := f.definition(tool); err != nil || !slices.Contains(f.Pinned[name], now) {
+		return name, policy.Refuse(drifted, "different from the lock"+reviewLock)
+	}
+	return name, decision
+}
+
+// checkDrift asks the server for its tools as they are now. It does so before
+// every call, because a server need not announce a change. It waits for as long
+// as the client does, since the server may be busy with an earlier call.
+func (f *Filter) checkDrift(call *clientMessage) policy.Decision {
+	decision := policy.Refuse(delisted, "no longer listed by the server")
+	err := f.listTools(call.cancelled, protocolMeta(call.params.get("_meta")), func(tool gjson.Result) error {
+		if name, _ := toolName(tool); name == call.tool() && (decision.Verdict == delisted || !decision.Refused()) {
+			_, decision = f.decideListed(tool)
+		}
+		return nil
+	})
+	if err != nil {
+		return policy.Refuse(notChecked, "not checked against the lock: "+err.Error())
+	}
+	return decision
+}
+
+// listings is what the server's lists have shown so far. Only readServer uses it.
+type listings struct {
 	hidden  map[string]bool
 	matched map[int]bool // by a rule's index; also set once it was warned of
 }
 
-func (r *Relay) filtersTools() bool { return len(r.Rules) > 0 || r.Pinned != nil }
-
-func isLastPage(result object) bool { return result.get("nextCursor").Type == gjson.Null }
-
-// filter returns one page of tools without those that are not on offer.
-func (r *Relay) filter(tools gjson.Result, lastPage bool) string {
-	if r.tools.hidden == nil {
-		r.tools = toolMemory{map[string]bool{}, map[int]bool{}}
-	}
+// filterPage returns one page of tools without those that are not on offer.
+func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 	if !tools.IsArray() {
 		return "[]"
 	}
 	page := editArray(tools, func(tool gjson.Result) string {
-		name, err := toolName(tool)
-		for i, rule := range r.Rules {
-			r.tools.matched[i] = r.tools.matched[i] || rule.Matches(name)
+		name, decision := f.decideListed(tool)
+		for i, rule := range f.Rules {
+			f.listings.matched[i] = f.listings.matched[i] || rule.Matches(name)
 		}
-		reason := r.Rules.Decide(name).Reason
-		drifted := reason == "" && r.Pinned != nil
-		if err != nil {
-			reason = "ambiguous or malformed"
-		} else if drifted {
-			reason = r.compare(name, tool)
+		if decision.Refused() {
+			f.recordHidden(f.brief(name), decision)
+			return ""
 		}
-		if reason == "" {
-			return tool.Raw
-		}
-		if name = r.brief(name); !r.tools.hidden[name] && len(r.tools.hidden) < maxHidden {
-			r.tools.hidden[strings.Clone(name)] = true
-			_ = r.Audit.Record(audit.Denied, audit.Fields{"kind": "listing", "tool": name, "reason": reason})
-			if drifted {
-				ui.Warnf("the tool %q is hidden: it is %s", name, reason)
-			}
-		}
-		return ""
+		return tool.Raw
 	})
-	for i, rule := range r.Rules {
-		if lastPage && !r.tools.matched[i] {
-			r.tools.matched[i] = true
-			ui.Warnf("--%s %s matches none of the server's tools; check its spelling", rule.Flag(), rule.Glob)
+	for i, rule := range f.Rules {
+		if lastPage && !f.listings.matched[i] {
+			f.listings.matched[i] = true
+			f.Warnf("--%s %s matches none of the server's tools; check its spelling", rule.Flag(), rule.Glob)
 		}
 	}
 	return page
+}
+
+func (f *Filter) recordHidden(name string, decision policy.Decision) {
+	if f.listings.hidden[name] || len(f.listings.hidden) == maxHidden {
+		return
+	}
+	f.listings.hidden[strings.Clone(name)] = true
+	_ = f.Audit.Record(audit.Denied, audit.Fields{"kind": "listing", "tool": name, "reason": decision.Reason})
+	if decision.Verdict == notInLock || decision.Verdict == drifted {
+		f.Warnf("the tool %q is hidden: it is %s", name, decision.Reason)
+	}
 }
 
 func toolName(tool gjson.Result) (string, error) {
@@ -114,38 +164,6 @@ func toolName(tool gjson.Result) (string, error) {
 }
 
 // definition masks first, so that no secret reaches a lock file.
-func (r *Relay) definition(tool gjson.Result) (string, error) {
-	return Canonical(r.Mask.JSON(tool.Raw, true))
-}
-
-// compare says how a tool differs from the lock, or is empty if it does not.
-func (r *Relay) compare(name string, tool gjson.Result) string {
-	const fix = "; review it with mcp-box lock"
-	pinned, known := r.Pinned[name]
-	if !known {
-		return "not in the lock" + fix
-	}
-	if now, err := r.definition(tool); err != nil || now != pinned {
-		return "different from the lock" + fix
-	}
-	return ""
-}
-
-// drift asks the server for its tools as they are now. It does so before every
-// call, because a server need not announce a change.
-func (r *Relay) drift(name string, meta gjson.Result) (reason string, err error) {
-	if _, known := r.Pinned[name]; !known {
-		return r.compare(name, gjson.Result{}), nil
-	}
-	listed := false
-	err = r.listTools(protocolMeta(meta), func(tool gjson.Result) error {
-		if got, _ := toolName(tool); got == name && reason == "" {
-			listed, reason = true, r.compare(name, tool)
-		}
-		return nil
-	})
-	if !listed {
-		reason = "no longer listed by the server"
-	}
-	return reason, err
+func (f *Filter) definition(tool gjson.Result) (string, error) {
+	return Canonical(f.Mask.JSON(tool.Raw, true))
 }

@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-const queuedBytes = 2 << 20
+const (
+	queuedBytes = 2 << 20
+	flushLimit  = 200 * time.Millisecond
+)
 
 // queue is a writer that never blocks. Some clients never read our stderr, and
 // a full pipe there must not stall the protocol; what does not fit is dropped.
@@ -39,8 +42,8 @@ func (q *queue) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (q *queue) flush(patience time.Duration) {
-	for deadline := time.Now().Add(patience); q.size.Load() > 0 && time.Now().Before(deadline); {
+func (q *queue) flush() {
+	for deadline := time.Now().Add(flushLimit); q.size.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 }

@@ -5,12 +5,10 @@ package verify
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -26,27 +24,18 @@ type Check struct {
 
 // Run probes the sandbox that c describes.
 func Run(ctx context.Context, c session.Config) ([]Check, error) {
-	c.Probe = &wire.Probe{}
+	var probe wire.Probe
 	for _, m := range c.Plan.Policy().Mounts {
-		c.Probe.Paths = append(c.Probe.Paths, m.Target)
+		probe.Paths = append(probe.Paths, m.Target)
 	}
-	s, err := session.Start(ctx, c)
+	found, err := session.Probe(ctx, c, probe)
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-s.Ended():
-	case <-ctx.Done():
-	}
-	o := s.Kill("", time.Second)
-	s.Finish(o)
-	if o.Findings == nil {
-		return nil, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
-	}
-	return judge(s.Plan.Policy(), wire.GuestDir(s.ID), s.Hello(), *o.Findings), nil
+	return assess(c.Plan.Policy(), wire.GuestDir(found.ID), found.Hello, found.Findings), nil
 }
 
-func judge(p policy.Policy, guestDir string, h wire.Hello, f wire.Findings) []Check {
+func assess(p policy.Policy, guestDir string, h wire.Hello, f wire.Findings) []Check {
 	user := fmt.Sprintf("%d:%d", h.UID, h.GID)
 	attempt := func(what, errno string) string { return what + ": " + cmp.Or(errno, "it worked") }
 	size := func(n int64) string {

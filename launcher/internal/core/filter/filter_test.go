@@ -1,13 +1,12 @@
 package filter
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -15,38 +14,71 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-func TestMain(m *testing.M) {
-	ui.SetOutput(io.Discard)
-	os.Exit(m.Run())
-}
-
+// A rig is a filter whose two ends are the test.
 type rig struct {
-	*Relay
-	toClient, toServer, stray bytes.Buffer
+	*Filter
+	toClient, toServer, stray buffer
 	records                   []string
 	full                      bool
 }
+
+type buffer struct {
+	mu sync.Mutex
+	b  strings.Builder
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.Write(p)
+}
+
+func (b *buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.String()
+}
+
+func (b *buffer) Len() int { return len(b.String()) }
 
 func (r *rig) Record(event string, fields audit.Fields) error {
 	if r.full {
 		return errors.New("the disk is full")
 	}
 	line, _ := json.Marshal(fields)
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.records = append(r.records, event+" "+string(line))
 	return nil
 }
 
-func newRig(rules ...policy.ToolRule) *rig {
+func newRig(t testing.TB, rules ...policy.ToolRule) *rig {
 	r := &rig{}
-	r.Relay = New(Config{Audit: r, Mask: &mask.Masker{}, Rules: rules, Stray: &r.stray}, &r.toClient, &r.toServer)
+	config := Config{Audit: r, Warnf: func(string, ...any) {}, Mask: &mask.Masker{}, Rules: rules, Stray: &r.stray}
+	r.Filter = New(config, NewConn(strings.NewReader(""), &r.toServer))
+	t.Cleanup(r.Close)
+	go func() {
+		for m, err := r.Receive(); err == nil; m, err = r.Receive() {
+			_, _ = io.WriteString(&r.toClient, m.text)
+		}
+	}()
 	return r
 }
 
-func (r *rig) fromClient(text string) { _ = r.FromClient(strings.NewReader(text)) }
-func (r *rig) fromServer(text string) { _ = r.FromServer(strings.NewReader(text)) }
+func (r *rig) each(text string, take func(Message)) {
+	lines := NewConn(strings.NewReader(text), nil)
+	for m, err := lines.Receive(); err == nil; m, err = lines.Receive() {
+		take(m)
+	}
+	r.Flush()
+}
+
+func (r *rig) fromClient(text string) { r.each(text, func(m Message) { _ = r.Send(m) }) }
+func (r *rig) fromServer(text string) {
+	r.each(text, func(m Message) { r.tellClient(r.serverLine(m)) })
+}
 
 func call(id any, tool string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%v,"method":"tools/call","params":{"name":%q,"arguments":{"a":1,"A":2}}}`+"\n", id, tool)
@@ -64,7 +96,7 @@ func TestAmbiguousLinesNeverReachTheServer(t *testing.T) {
 		strings.Replace(good, `"name"`, `"name\u0000":"bad","name"`, 1), strings.Replace(good, `"2.0"`, `"1.0"`, 1),
 		strings.Replace(good, "2}", strings.Repeat("[", 2000)+strings.Repeat("]", 2000)+"}", 1), strings.Repeat("[", 10<<20),
 	} {
-		r := newRig()
+		r := newRig(t)
 		r.fromClient(line + "\n" + good)
 		if got := r.toServer.String(); got != good+"\n" || strings.Count(r.toClient.String(), `"error"`) != 1 || !gjson.Valid(r.toClient.String()) {
 			t.Errorf("%.100q: the server got %.200q, the client %q", line, got, r.toClient.String())
@@ -75,7 +107,7 @@ func TestAmbiguousLinesNeverReachTheServer(t *testing.T) {
 func TestLongestLinePassesAndTheNextDoesNot(t *testing.T) {
 	const head, tail = `{"method":"m","params":["`, `"],"jsonrpc":"2.0","id":"last"}`
 	for extra, passes := range []bool{true, false} {
-		r := newRig()
+		r := newRig(t)
 		r.fromClient(head + strings.Repeat("x", MaxLine-len(head+tail)+extra) + tail + "\r\n")
 		if refused := strings.Contains(r.toClient.String(), `"id":"last","error"`); refused == passes || (r.toServer.Len() == MaxLine+2) != passes {
 			t.Errorf("%d over: %d bytes passed, and the client got %q", extra, r.toServer.Len(), r.toClient.String())
@@ -84,7 +116,7 @@ func TestLongestLinePassesAndTheNextDoesNot(t *testing.T) {
 }
 
 func TestOutcomesAreRecordedButNotResults(t *testing.T) {
-	r := newRig()
+	r := newRig(t)
 	r.Mask.Add("K", "hidden-value")
 	r.fromClient(call(1, "t") + call(`"1"`, "t") + call(2, "t") + call(3, "t") + call(3, "t") + call(4, "t") +
 		`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":4}}` + "\n" +
@@ -94,7 +126,7 @@ func TestOutcomesAreRecordedButNotResults(t *testing.T) {
 {"jsonrpc":"2.0","id":1.0,"result":{}}
 {"jsonrpc":"2.0","id":2,"error":{}}
 [{"jsonrpc":"2.0","id":3,"result":{"resultType":"input_required"}},{"jsonrpc":"2.0","id":3,"result":{}}]`)
-	r.Fail("gone")()
+	r.Fail(errors.New("gone"))()
 	var outcomes []string
 	for _, record := range r.records {
 		if strings.Contains(record, "private") || strings.Contains(record, "hidden-") || len(record) > 1500 {
@@ -112,7 +144,7 @@ func TestOutcomesAreRecordedButNotResults(t *testing.T) {
 }
 
 func TestUnrecordedCallIsRefused(t *testing.T) {
-	r := newRig()
+	r := newRig(t)
 	r.full = true
 	r.fromClient(call(1, "t"))
 	r.full = false
@@ -123,19 +155,19 @@ func TestUnrecordedCallIsRefused(t *testing.T) {
 }
 
 func TestMalformedAnswerBecomesAnError(t *testing.T) {
-	r := newRig()
+	r := newRig(t)
 	r.fromClient(call(1, "t") + call(2, "t"))
 	r.fromServer(`{"jsonrpc":"2.0","id":1,"result":{"n":NaN}}` + "\n" + `{"result":{"n":NaN},"jsonrpc":"2.0","id":2}`)
-	if got := r.toClient.String(); strings.Count(got, "answer is malformed") != 2 || r.owesAnswers() {
+	if got := r.toClient.String(); strings.Count(got, "answer is malformed") != 2 || r.OwesAnswers() {
 		t.Error(got)
 	}
 }
 
 func TestSubscriptionIsNotWaitedFor(t *testing.T) {
-	r := newRig()
+	r := newRig(t)
 	r.fromClient(`{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen"}`)
-	waitsForListen := r.owesAnswers()
-	if r.fromClient(call(2, "t")); waitsForListen || !r.owesAnswers() {
+	waitsForListen := r.OwesAnswers()
+	if r.fromClient(call(2, "t")); waitsForListen || !r.OwesAnswers() {
 		t.Error("only the call should be waited for")
 	}
 }
@@ -146,7 +178,7 @@ func TestServerCannotSmuggleAHiddenTool(t *testing.T) {
 		`"id":1,"result":{},"result":{"tools":[{"name":"bad"}]}`, `"id":1,"result":{"tools":[{"name":"ok","name":"bad"}]}`, `"id":1,"result":{"t\u006fols":[{"name":"b\u0061d"}]}`,
 		`"id":1,"result":{"tools":{"0":{"name":"bad"}}}`,
 	} {
-		r := newRig(denyBad)
+		r := newRig(t, denyBad)
 		r.fromClient(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
 		r.fromServer(`{"jsonrpc":"2.0",` + members + `}`)
 		if got := r.toClient.String(); got == "" || strings.Contains(got, `"b`) {
@@ -171,7 +203,7 @@ func FuzzClientLine(f *testing.F) {
 	f.Add("[" + strings.TrimSpace(call(1, "bad")) + `,{"jsonrpc":"2.0","id":"r","result":{"roots":[{"uri":"file:///x"}]}}]`)
 	f.Add(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"ok","NAME":"bad","inputResponses":{"a":{"roots":[1]}}}}`)
 	f.Fuzz(func(t *testing.T, input string) {
-		r := newRig(denyBad)
+		r := newRig(t, denyBad)
 		r.fromClient(input)
 		for line := range strings.Lines(r.toServer.String()) {
 			if !strings.HasPrefix(strings.TrimSpace(line), "[") {
@@ -198,7 +230,7 @@ func FuzzServerLine(f *testing.F) {
 	f.Add(`{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"bad"},{"name":"ok","description":"hidden-value"}],"nextCursor":""}}` + "\nnoise\n")
 	f.Add(`[{"jsonrpc":"2.0","method":"n","params":{}},{"id":1}]`)
 	f.Fuzz(func(t *testing.T, output string) {
-		r := newRig(denyBad)
+		r := newRig(t, denyBad)
 		r.Mask.Add("K", "hidden-value")
 		r.fromClient(call(1, "t"))
 		r.fromServer(output)
@@ -215,9 +247,9 @@ func FuzzServerLine(f *testing.F) {
 
 func BenchmarkLargeResult(b *testing.B) {
 	line := `{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"` + strings.Repeat(strings.Repeat("x", 78)+`\n`, 10<<20/80) + `"}]}}` + "\n"
-	r := New(Config{Audit: unrecorded{}, Mask: &mask.Masker{}}, io.Discard, io.Discard)
+	r := newRig(b)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		_ = r.FromServer(strings.NewReader(line))
+		r.each(line, func(m Message) { r.serverLine(m) })
 	}
 }

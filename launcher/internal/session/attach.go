@@ -1,0 +1,54 @@
+package session
+
+import (
+	"context"
+	"io"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+)
+
+// Streams are those that a plain command gets.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// Resize tells the command's terminal its new size.
+func (s *Session) Resize(size wire.Size) { s.box.Resize(size) }
+
+// Attach gives the command the streams until it exits, and ends the session.
+func (s *Session) Attach(ctx context.Context, streams Streams) box.Outcome {
+	deliver := func(dst io.Writer, src io.Reader) {
+		if s.config.Terminal != nil {
+			// Masking holds back what may start a secret, which would swallow the echo of typing.
+			_, _ = io.Copy(dst, src)
+		} else {
+			_ = s.mask.Copy(dst, src)
+		}
+		_, _ = io.Copy(io.Discard, src)
+	}
+	go func() {
+		_, _ = io.Copy(s.box.Stdio(), streams.In)
+		_ = s.box.Stdio().Close()
+	}()
+	output := newSink()
+	stderr := background(func() { deliver(streams.Err, s.box.Stderr()) })
+	finished := background(func() {
+		deliver(sinkWriter{output, streams.Out}, s.box.Stdio())
+		<-stderr
+		<-s.box.Ended()
+	})
+
+	how := endedByItself
+	select {
+	case <-finished:
+	case <-output.broken:
+		how, finished = outputClosed, nil
+	case <-ctx.Done():
+		how = interrupted(ctx)
+	}
+	o := output.failIfLost(s.shutDown(ctx, how, finished))
+	s.finish(o)
+	return o
+}

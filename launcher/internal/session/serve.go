@@ -1,0 +1,122 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Client is the MCP client of a session.
+type Client struct {
+	Conn filter.Conn
+	// HungUp is closed when the client closes its end, even if its last lines have not been read yet.
+	HungUp <-chan struct{}
+	Log    io.Writer // gets the server's stderr, and must not block
+}
+
+// A link carries messages between a client and a filter.
+type link struct {
+	filter     *filter.Filter
+	output     *sink
+	inputEnded atomic.Bool
+	// drained is closed when the client has closed its end, and has its answers or has waited long enough.
+	drained   chan struct{}
+	drainTook time.Duration
+}
+
+func connect(client Client, f *filter.Filter) *link {
+	l := &link{filter: f, output: newSink(), drained: make(chan struct{})}
+	go func() {
+		for m, err := f.Receive(); err == nil; m, err = f.Receive() {
+			l.output.note(client.Conn.Send(m))
+		}
+	}()
+	input := background(func() {
+		for m, err := client.Conn.Receive(); err == nil; m, err = client.Conn.Receive() {
+			_ = f.Send(m)
+		}
+		l.inputEnded.Store(true)
+	})
+	go func() {
+		defer close(l.drained)
+		select {
+		case <-input:
+		case <-client.HungUp:
+		}
+		began := time.Now()
+		l.drain(limits.drain)
+		l.drainTook = time.Since(began)
+	}()
+	return l
+}
+
+// drain waits until the client's input is used up and every request has its
+// answer, or until nothing has moved for patience.
+func (l *link) drain(patience time.Duration) {
+	seen, moved := l.filter.Progress(), time.Now()
+	for time.Since(moved) < patience && (!l.inputEnded.Load() || l.filter.OwesAnswers()) {
+		time.Sleep(5 * time.Millisecond)
+		if now := l.filter.Progress(); now != seen {
+			seen, moved = now, time.Now()
+		}
+	}
+}
+
+// Serve connects the client to the server until either is done, ends the
+// session, and returns the exit status.
+func (s *Session) Serve(ctx context.Context, client Client) int {
+	log := s.followLog(client.Log)
+	server := s.box.Connect(log.stray())
+	defer server.Close()
+	l, delivered := connect(client, server), background(server.Flush)
+
+	how := endedByItself
+	select {
+	case <-s.box.Ended():
+		select { // its last answers may still be on their way to a slow client
+		case <-delivered:
+		case <-l.drained:
+		case <-ctx.Done():
+		}
+	case <-l.drained:
+		how = clientClosed(l.drainTook)
+	case <-l.output.broken:
+		how = clientDeaf
+	case <-ctx.Done():
+		how = interrupted(ctx)
+	}
+	o := l.output.failIfLost(s.shutDown(ctx, how, delivered))
+
+	cause := errors.New(o.Cause)
+	failedAtStart := !server.Answered() && o.Status < 128
+	if o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart) {
+		cause = errors.New(s.diagnose(log, o))
+		ui.Error(cause)
+	}
+	tell := server.Fail(cause)
+	s.finish(o)
+	if how == endedByItself && !server.Answered() {
+		within(limits.signal, background(tell))
+		within(limits.firstRequest, l.drained) // the request that is to hear of this may not have been sent yet
+		tell = server.Flush
+	}
+	within(limits.signal, background(tell))
+	return o.Status
+}
+
+// Refuse stands in for a sandbox that could not start. It answers the client's
+// requests with cause, since many clients never show stderr.
+func Refuse(client Client, cause error) {
+	refusing := filter.Refusing(cause)
+	defer refusing.Close()
+	l := connect(client, refusing)
+	within(4*limits.firstRequest, background(func() { // even if the client keeps asking
+		l.drain(limits.firstRequest)
+		refusing.Flush()
+	}))
+}

@@ -1,0 +1,105 @@
+package session
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Clients write our stderr to disk, so a server's share of it is rationed.
+const (
+	logBurst     = 1 << 20
+	logPerSecond = 64 << 10
+	maxLogLine   = 16 << 10
+	keptLines    = 25
+)
+
+// serverLog passes on what a server writes besides the protocol, cleaned for a
+// terminal, and keeps the last lines to explain its death.
+type serverLog struct {
+	out  io.Writer
+	done <-chan struct{}
+
+	mu      sync.Mutex
+	ration  *rate.Limiter
+	flooded bool
+	last    []string
+}
+
+// followLog reads the server's stderr from now on.
+func (s *Session) followLog(out io.Writer) *serverLog {
+	l := &serverLog{out: out, ration: rate.NewLimiter(logPerSecond, logBurst)}
+	l.done = background(func() {
+		w := &lineWriter{log: l}
+		_ = s.mask.Copy(w, s.box.Stderr())
+		w.flush()
+	})
+	return l
+}
+
+// stray takes text that is already masked.
+func (l *serverLog) stray() io.Writer { return &lineWriter{log: l} }
+
+type lineWriter struct {
+	log  *serverLog
+	line []byte
+}
+
+func (w *lineWriter) Write(p []byte) (int, error) {
+	for piece := range bytes.Lines(p) {
+		w.line = append(w.line, piece[:min(len(piece), maxLogLine+1-len(w.line))]...)
+		if piece[len(piece)-1] == '\n' {
+			w.flush()
+		}
+	}
+	return len(p), nil
+}
+
+func (w *lineWriter) flush() {
+	if len(w.line) > 0 {
+		w.log.add(string(bytes.TrimRight(w.line, "\r\n")))
+		w.line = w.line[:0]
+	}
+}
+
+func (l *serverLog) add(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	line = strings.ReplaceAll(safetext.Cut(line, maxLogLine), "\t", "    ")
+	if line != "" {
+		l.last = append(l.last[max(0, len(l.last)-keptLines+1):], safetext.Cut(line, 300))
+	}
+	if l.ration.AllowN(time.Now(), min(len(line), maxLogLine)+100) { // a short line is not free
+		fmt.Fprintln(l.out, safetext.Clean(line))
+	} else if !l.flooded {
+		l.flooded = true
+		ui.Warnf("the server is flooding its log; lines beyond %d KiB a second are dropped", logPerSecond>>10)
+	}
+}
+
+// diagnose explains a sandbox that has been killed: the cause, the server's last
+// words, and the grant that it most likely lacked.
+func (s *Session) diagnose(l *serverLog, o box.Outcome) string {
+	<-l.done
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lines := []string{"the server ended: " + o.Cause}
+	for _, line := range l.last {
+		lines = append(lines, "| "+line)
+	}
+	wanted := s.box.Wanted()
+	lastWords := o.Cause + "\n" + strings.Join(l.last, "\n")
+	for _, hint := range hints(lastWords, wanted[:min(len(wanted), 5)], s.config.Plan.Image().User) {
+		lines = append(lines, "it may need "+hint)
+	}
+	return strings.Join(lines, "\n")
+}
