@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo test bench stress lint docs vendor-hash dist
+.PHONY: build up down demo test bench stress lint docs generate vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -25,11 +25,14 @@ bench: up ## start-up time, call latency and throughput
 stress: up ## the long stress tests
 	. .dev/env && MCP_BOX_TEST_STRICT=1 MCP_BOX_STRESS=full go test -count=1 -timeout 30m -v -run Stress ./tests/e2e
 
-lint: ## Go, shell, Nix and workflow linters, and the vendor hash
+lint: ## Go, shell, Nix and workflow linters, and the generated files
 	@scripts/lint.sh
 
 docs: ## rewrite docs/cli.md and the spec's JSON Schema
 	MCP_BOX_UPDATE=1 go test -count=1 -run IsCurrent ./launcher/cmd/mcp-box ./launcher/internal/config/spec
+
+generate: ## rewrite nix/images.json after an image's file changes
+	@scripts/describe-images.sh write
 
 vendor-hash: ## rewrite nix/vendor-hash after the imports or go.mod change
 	@scripts/vendor-hash.sh write

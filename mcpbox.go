@@ -2,7 +2,7 @@
 package mcpbox
 
 import (
-	"embed"
+	_ "embed"
 	"strings"
 )
 
@@ -12,11 +12,11 @@ var version string
 // Version is the contents of the VERSION file, which the flake reads too.
 func Version() string { return strings.TrimSpace(version) }
 
-// ImageFiles are the image definitions. The launcher reads them only to
-// describe the bundled servers; policy always comes from an image's labels.
+// Images is what nix/describe.nix says of the bundled images, as JSON. It only
+// describes them; policy always comes from an image's labels.
 //
-//go:embed nix/images/*.nix
-var ImageFiles embed.FS
+//go:embed nix/images.json
+var Images []byte
 
 // These are set with the linker's -X flag. A plain go build leaves them alone.
 var (

@@ -36,7 +36,7 @@ let
       [
         ../mcpbox.go
         ../VERSION
-        ./images
+        ./images.json
       ]
     else
       map (name: dir + "/${name}") (attrNames (lib.filterAttrs belongs (readDir dir)));

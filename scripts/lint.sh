@@ -43,6 +43,7 @@ if have statix && have deadnix; then
 else
 	say "skipped statix and deadnix, which are not installed (nix develop has them)"
 fi
+step "image descriptions" scripts/describe-images.sh check
 step "vendor hash" scripts/vendor-hash.sh check
 
 ((${#failed[@]} == 0)) || die "failed: $(printf '%s; ' "${failed[@]}")"

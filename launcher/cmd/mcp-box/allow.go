@@ -1,26 +1,27 @@
 package main
 
 import (
+	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 type allowCmd struct{ specFlag }
 
 func (c *allowCmd) Run(in *invocation) error {
-	catalog, err := c.require(in)
+	scope, err := c.require(in)
 	if err != nil {
 		return err
 	}
 	// The lock may be stale here: approving the spec is the step before renewing it.
-	unlocked := catalog
+	unlocked := scope
 	unlocked.Lock = nil
-	if err := unlocked.Check(); err != nil {
+	if err := review.Check(unlocked); err != nil {
 		return err
 	}
-	_ = jsonFlag{}.report(nil, catalog.Review())
-	if err := catalog.Spec.Approve(); err != nil {
+	_ = jsonFlag{}.report(nil, review.Grants(scope))
+	if err := scope.Spec.Approve(); err != nil {
 		return err
 	}
-	ui.Infof("allowed %s as it is now", catalog.Spec.Path)
+	ui.Infof("allowed %s as it is now", scope.Spec.Path)
 	return nil
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 )
 
 type buildCmd struct {
@@ -13,13 +15,11 @@ type buildCmd struct {
 }
 
 func (c *buildCmd) Run(in *invocation) error {
-	catalog, err := c.open(in, c.Server)
+	scope, err := c.open(in, c.Server)
 	if err != nil {
 		return err
 	}
-	request := launch.Request{Server: c.Server}
-	request.Grants.InstallScripts = c.InstallScripts
-	built, err := catalog.Build(in.ctx, request, !c.Missing)
+	built, err := c.fetch(in, scope)
 	if err != nil {
 		return err
 	}
@@ -28,4 +28,27 @@ func (c *buildCmd) Run(in *invocation) error {
 		table = append(table, []string{b.Server, b.Image})
 	}
 	return c.report(built, table)
+}
+
+// builtServer is a server whose image is in the engine.
+type builtServer struct {
+	Server string `json:"server"`
+	Image  string `json:"image"`
+}
+
+func (c *buildCmd) fetch(in *invocation, scope launch.Scope) (built []builtServer, err error) {
+	if _, inSpec := scope.Spec.Server(c.Server); !inSpec && bundled.IsBase(c.Server) {
+		image, err := scope.FetchBase(in.ctx, c.Server, !c.Missing)
+		return []builtServer{{c.Server, image.ID}}, err
+	}
+	request := launch.Request{Server: c.Server, Grants: policy.Grants{InstallScripts: c.InstallScripts}}
+	targets, err := scope.Each(request, scope.Lookup)
+	for _, t := range targets {
+		image, err := t.Fetch(in.ctx, !c.Missing)
+		if err != nil {
+			return nil, err
+		}
+		built = append(built, builtServer{t.Server, image.ID})
+	}
+	return built, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -14,16 +15,16 @@ type checkCmd struct {
 }
 
 func (c *checkCmd) Run(in *invocation) error {
-	catalog, err := c.require(in)
+	scope, err := c.require(in)
 	if errors.As(err, new(ui.UsageError)) {
 		return err
 	} else if err == nil {
-		err = catalog.Check()
+		err = review.Check(scope)
 	}
 	if err == nil {
-		names := append([]string{}, catalog.Spec.Names()...)
+		names := append([]string{}, scope.Spec.Names()...)
 		return c.report(map[string]any{"valid": true, "servers": names, "errors": []string{}},
-			[][]string{{fmt.Sprintf("%s is valid: %s", catalog.Spec.Path, strings.Join(names, ", "))}})
+			[][]string{{fmt.Sprintf("%s is valid: %s", scope.Spec.Path, strings.Join(names, ", "))}})
 	}
 	ui.Error(err)
 	if err := c.report(map[string]any{"valid": false, "servers": []string{}, "errors": strings.Split(err.Error(), "\n")}); err != nil {

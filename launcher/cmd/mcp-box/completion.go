@@ -9,7 +9,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
@@ -105,7 +105,7 @@ func values(root *kong.Node, v *kong.Value, specFile string) (words []string) {
 		return commands(root)
 	case "server", "state":
 		f, _ := spec.Load(specFile)
-		return append(image.ServerNames(), f.Names()...)
+		return append(bundled.ServerNames(), f.Names()...)
 	case "id":
 		return state.Claims()
 	case "client":

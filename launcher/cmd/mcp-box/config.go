@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/entry"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -36,21 +37,21 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	if c.Name != "" && c.Server == "" && !c.Remove {
 		return ui.Usagef("--name is for one server; name that too")
 	}
-	catalog, err := c.open(in, c.Server)
+	scope, err := c.open(in, c.Server)
 	if err != nil {
 		return err
 	}
 	if c.Remove {
-		return c.remove(client, catalog)
+		return c.remove(client, scope)
 	}
 
-	targets, err := catalog.TargetsOf(c.request(in, c.Server))
+	targets, err := scope.Each(c.request(in, c.Server), scope.Target)
 	if err != nil {
 		return err
 	}
 	entries := make([]clients.Entry, len(targets))
 	for i, t := range targets {
-		if entries[i], err = t.ClientEntry(); err != nil {
+		if entries[i], err = entry.For(t); err != nil {
 			return err
 		}
 		entries[i].Name = cmp.Or(c.Name, entries[i].Name)
@@ -60,7 +61,7 @@ func (c *configCmd) Run(in *invocation) (err error) {
 		return err
 	} else if c.Write {
 		return c.write(in, client, targets, entries)
-	} else if err := catalog.Spec.Approved(); err != nil {
+	} else if err := scope.Spec.Approved(); err != nil {
 		ui.Warnf("%v", err)
 	}
 	_, err = os.Stdout.Write(text)
@@ -69,7 +70,7 @@ func (c *configCmd) Run(in *invocation) (err error) {
 
 func (c *configCmd) file(client clients.Client) (string, error) {
 	if c.Path != "" {
-		return host.Absolute(c.Path), nil
+		return state.Absolute(c.Path), nil
 	}
 	path, err := client.Path(c.Scope)
 	if err != nil {
@@ -109,10 +110,10 @@ func (c *configCmd) write(in *invocation, client clients.Client, targets []*laun
 }
 
 // remove checks no grant: a server can be taken out even if it could not run any more.
-func (c *configCmd) remove(client clients.Client, catalog launch.Catalog) error {
-	names := catalog.Spec.Names()
+func (c *configCmd) remove(client clients.Client, scope launch.Scope) error {
+	names := scope.Spec.Names()
 	if c.Server != "" || c.Name != "" {
-		names = []string{cmp.Or(c.Name, launch.EntryName(c.Server))}
+		names = []string{cmp.Or(c.Name, entry.Name(c.Server))}
 	} else if len(names) == 0 {
 		return ui.Usagef("name the server to remove, or a spec with -f")
 	}

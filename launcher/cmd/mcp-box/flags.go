@@ -15,15 +15,15 @@ type specFlag struct {
 }
 
 // open reads the spec. A server that is no name cannot be in one, so a broken default spec does not stop it.
-func (f specFlag) open(in *invocation, server string) (launch.Catalog, error) {
+func (f specFlag) open(in *invocation, server string) (launch.Scope, error) {
 	if f.File == "" && strings.Contains(server, ":") {
-		return launch.Catalog{Host: in.host}, nil
+		return launch.NewScope(in.host), nil
 	}
 	return launch.Open(f.File, in.host)
 }
 
 // require is open for commands that are of no use without a spec.
-func (f specFlag) require(in *invocation) (launch.Catalog, error) {
+func (f specFlag) require(in *invocation) (launch.Scope, error) {
 	c, err := f.open(in, "")
 	if err == nil && c.Spec == nil {
 		err = ui.Usagef("there is no spec; name one with -f, or create %s", spec.DefaultPath())

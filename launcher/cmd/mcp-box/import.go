@@ -4,7 +4,6 @@ import (
 	"os"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/importer"
@@ -27,7 +26,7 @@ func (c *importCmd) Run(in *invocation) error {
 	}
 	specPath := spec.DefaultPath()
 	if c.File != "" {
-		specPath = host.Absolute(c.File)
+		specPath = state.Absolute(c.File)
 	}
 	plan, err := importer.NewPlan(from, specPath)
 	if err != nil {
@@ -54,7 +53,7 @@ func (c *importCmd) source(in *invocation) (from importer.Source, err error) {
 	}
 	scope := c.Scope
 	if scope != "user" {
-		from.Project = host.Absolute(".")
+		from.Project = state.Absolute(".")
 	}
 	if scope == "local" { // which is a part of the user's file
 		scope = "user"
@@ -64,7 +63,7 @@ func (c *importCmd) source(in *invocation) (from importer.Source, err error) {
 	}
 	if c.Path == "" {
 		from.Path, err = from.Client.Path(scope)
-	} else if from.Path = host.Absolute(c.Path); from.Project == "" {
+	} else if from.Path = state.Absolute(c.Path); from.Project == "" {
 		from.Project = from.Client.ProjectOf(from.Path, state.Home())
 	}
 	return from, err

@@ -3,7 +3,8 @@ package main
 import (
 	"github.com/kballard/go-shellquote"
 
-	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -13,11 +14,11 @@ type inspectCmd struct {
 }
 
 func (c *inspectCmd) Run(in *invocation) error {
-	e, all, err := launch.Connect(in.ctx, in.host)
+	e, all, err := docker.DialAndSweep(in.ctx, in.host)
 	if err != nil {
 		ui.Warnf("%v", err) // the log alone can still tell
 	}
-	r, err := launch.Inspect(in.ctx, e, all, c.ID)
+	r, err := inventory.Inspect(in.ctx, e, all, c.ID)
 	if err != nil {
 		return err
 	}

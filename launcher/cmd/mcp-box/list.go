@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 )
 
 type listCmd struct {
@@ -12,11 +13,11 @@ type listCmd struct {
 }
 
 func (c *listCmd) Run(in *invocation) error {
-	catalog, err := c.open(in, "")
+	scope, err := c.open(in, "")
 	if err != nil {
 		return err
 	}
-	servers := catalog.List(in.ctx)
+	servers := inventory.List(in.ctx, scope)
 	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "PURPOSE", "UTILITIES"}}
 	for _, s := range servers {
 		table = append(table, []string{s.Name, string(s.Network), s.Image, s.Purpose, strings.Join(s.Utilities, " ")})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -21,21 +22,21 @@ type lockCmd struct {
 }
 
 func (c *lockCmd) Run(in *invocation) error {
-	catalog, err := c.require(in)
+	scope, err := c.require(in)
 	if err != nil {
 		return err
 	}
-	path := catalog.Spec.LockPath()
-	if c.Check && catalog.Lock == nil {
+	path := scope.Spec.LockPath()
+	if c.Check && scope.Lock == nil {
 		ui.Error(fmt.Errorf("there is no %s; make it with mcp-box lock", path))
 		return findings(false)
 	}
-	next, err := catalog.Survey(in.ctx, c.Update)
+	next, err := review.Survey(in.ctx, scope, c.Update)
 	if err != nil {
 		return err
 	}
-	if catalog.Lock != nil {
-		diff := lock.Diff(catalog.Lock, next)
+	if scope.Lock != nil {
+		diff := lock.Diff(scope.Lock, next)
 		if diff == "" {
 			ui.Infof("%s is up to date", path)
 			return nil
@@ -46,7 +47,7 @@ func (c *lockCmd) Run(in *invocation) error {
 			return findings(false)
 		}
 	}
-	if err := catalog.Spec.WriteLock(next.Bytes()); err != nil {
+	if err := scope.Spec.WriteLock(next.Bytes()); err != nil {
 		return err
 	}
 	ui.Infof("wrote %s", path)

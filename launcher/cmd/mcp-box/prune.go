@@ -26,11 +26,11 @@ func (c *pruneCmd) Run(in *invocation) (err error) {
 			return ui.Usagef("--older-than: %q is not an age; write one such as 30d or 12h", c.OlderThan)
 		}
 	}
-	catalog, err := c.open(in, "")
+	scope, err := c.open(in, "")
 	if err != nil {
 		return err
 	}
-	removed, err := prune.Run(in.ctx, catalog, options)
+	removed, err := prune.Run(in.ctx, scope, options)
 	if removed == nil {
 		return err
 	}

@@ -5,13 +5,13 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 )
 
 type psCmd struct{ jsonFlag }
 
 func (c *psCmd) Run(in *invocation) error {
-	_, all, err := launch.Connect(in.ctx, in.host)
+	_, all, err := docker.DialAndSweep(in.ctx, in.host)
 	if err != nil {
 		return err
 	}

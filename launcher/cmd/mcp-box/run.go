@@ -26,30 +26,33 @@ func (c *runCmd) Run(in *invocation) error {
 	if c.JSON && !c.DryRun {
 		return ui.Usagef("--json needs --dry-run; a run prints only the protocol")
 	}
-	t, err := c.target(in, c.Server)
-	if err == nil && c.DryRun {
-		return c.dryRun(in, t)
+	if c.DryRun {
+		return c.dryRun(in)
 	}
-	code := 0
+	code, hasClient := 0, !c.request(in, c.Server).MayBeCommand()
+	t, err := c.target(in, c.Server)
 	if err == nil {
+		hasClient = t.SpeaksMCP()
 		code, err = run(in, t)
 	}
-	if err != nil && in.ctx.Err() == nil && !c.DryRun && (t != nil && t.Relayed() || t == nil && !c.request(in, c.Server).MayBeCommand()) {
+	switch {
+	case err == nil:
+	case hasClient && in.ctx.Err() == nil:
 		code = status(err)
 		stdio.Refuse(err)
-	} else if err != nil {
+	default:
 		return err
 	}
 	return exitStatus(code)
 }
 
 func run(in *invocation, t *launch.Target) (code int, err error) {
-	p, err := t.Prepare(in.ctx, launch.ForRun)
+	p, err := t.Prepare(in.ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer p.Close()
-	if !t.Relayed() {
+	if !t.SpeaksMCP() {
 		return terminal.Run(in.ctx, p.Config)
 	}
 	s, err := session.Start(in.ctx, p.Config)
@@ -59,14 +62,18 @@ func run(in *invocation, t *launch.Target) (code int, err error) {
 	return stdio.Serve(in.ctx, s), nil
 }
 
-func (c *runCmd) dryRun(in *invocation, t *launch.Target) error {
-	p, err := t.Prepare(in.ctx, launch.ForDryRun)
+func (c *runCmd) dryRun(in *invocation) error {
+	t, err := c.target(in, c.Server)
 	if err != nil {
 		return err
 	}
-	line := docker.DockerRun(p.Plan)
-	return c.report(
-		map[string]any{"server": t.Server, "image": p.Program.Image.ID, "command": p.Program.Command, "policy": p.Plan.Policy(), "docker_run": line},
-		policyTable(p.Plan.Policy()),
-		[][]string{{"# the nearest docker command; it has no gate, secrets, tool rules or audit log"}, {shellquote.Join(line...)}})
+	plan, err := t.Preview(in.ctx)
+	if err != nil {
+		return err
+	}
+	const heading = "# the nearest docker command; it has no gate, secrets, tool rules or audit log"
+	line := docker.DockerRun(plan)
+	return c.report(map[string]any{
+		"server": t.Server, "image": plan.Image().ID, "command": plan.Command(), "policy": plan.Policy(), "docker_run": line,
+	}, policyTable(plan.Policy()), [][]string{{heading}, {shellquote.Join(line...)}})
 }

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 )
 
 const stopGrace = 2 * time.Second
@@ -14,13 +15,13 @@ type stopCmd struct {
 }
 
 func (c *stopCmd) Run(in *invocation) error {
-	e, all, err := launch.Connect(in.ctx, in.host)
+	e, all, err := docker.DialAndSweep(in.ctx, in.host)
 	if err != nil {
 		return err
 	}
 	ids := make([]string, len(c.IDs))
 	for i, word := range c.IDs {
-		if ids[i], err = launch.Match(all, word); err != nil {
+		if ids[i], err = inventory.Match(all, word); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/verify"
 )
 
@@ -16,7 +15,7 @@ func (c *verifyCmd) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	p, err := t.Prepare(in.ctx, launch.ForProbe)
+	p, err := t.PrepareProbe(in.ctx)
 	if err != nil {
 		return err
 	}

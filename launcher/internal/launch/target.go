@@ -1,41 +1,45 @@
-// Package launch turns a SERVER word and its grants into a sandbox to start.
+// Package launch puts the parts together: from a SERVER word and its grants, by
+// way of its source and admit, to a plan and a backend that a session can start.
 //
-// New does every check that needs no engine, so that a mistake costs no build
-// or pull. Prepare does the slow part.
+// Scope.Target does every check that needs no engine, so that a mistake costs no
+// build or pull. The methods of Target do the slow part.
 package launch
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// Catalog is where names are looked up, and the engine that they run on.
-type Catalog struct {
-	Spec *spec.File // nil if there is none
-	Lock *lock.File // nil if there is none, or it is to be ignored
-	Host string     // the --host flag
+// A Scope is where names are looked up, and the machine and engine that they run on.
+type Scope struct {
+	Spec    *spec.File // nil if there is none
+	Lock    *lock.File // nil if there is none, or it is to be ignored
+	Host    string     // the --host flag
+	Machine *admit.Host
+}
 
-	fetchOnly bool // nothing will be mounted, so the mounts need not exist yet
+// NewScope returns a scope with no spec.
+func NewScope(engineHost string) Scope {
+	return Scope{Host: engineHost, Machine: host.Describe(engineHost)}
 }
 
 // Open reads the spec at path, or the default one, and its lock.
-func Open(path, engineHost string) (c Catalog, err error) {
-	c.Host = engineHost
-	if c.Spec, err = spec.Load(path); err == nil && c.Spec != nil && c.Spec.Lock != nil {
-		c.Lock, err = lock.Parse(c.Spec.LockPath(), c.Spec.Lock)
+func Open(path, engineHost string) (s Scope, err error) {
+	s = NewScope(engineHost)
+	s.Spec, err = spec.Load(path)
+	if err == nil && s.Spec != nil && s.Spec.Lock != nil {
+		s.Lock, err = lock.Parse(s.Spec.LockPath(), s.Spec.Lock)
 	}
-	return c, err
+	return s, err
 }
 
 // Request is a server as the command line asks for it.
@@ -46,123 +50,118 @@ type Request struct {
 	Exec   bool
 }
 
-// MayBeCommand reports whether the words would run in a bundled server's place.
-func (r Request) MayBeCommand() bool {
-	return r.Exec || len(r.Words) > 0 && !strings.Contains(r.Server, ":") && startsCommand(r.Words[0])
-}
-
-func startsCommand(word string) bool {
-	return !strings.HasPrefix(word, "-") && word != policy.WorkspaceDir
-}
-
-// Target is a server that has passed every check that needs no engine.
+// A Target is one server, with all that the spec, the lock and the command line say of it.
 type Target struct {
-	Catalog
+	Scope
 	Request // with its paths made absolute
-	Source  image.Source
-	Entry   spec.Server  // empty unless the server is the spec's
-	Pin     *lock.Server // nil without a lock
+	Source  source.Source
+	Entry   spec.Server   // empty unless the server is the spec's
+	Pin     lock.Pin      // empty without a lock
+	Policy  policy.Policy // as it would be without labels
 
-	request admit.Request
-	draft   *admit.Draft
-	policy  policy.Policy // as it would be without labels
-	tree    npm.Tree      // the package tree to install, if not the newest
+	asked admit.Request
+	draft *admit.Draft
 }
 
-// Target checks a request. It does not ask whether the spec is approved: Prepare does.
-func (c Catalog) Target(req Request) (*Target, error) {
-	t := &Target{Catalog: c, Request: req}
-	t.Grants = req.Grants.MapPaths(func(_, path string) string { return host.Absolute(path) })
+// Target returns a server that has passed every check that needs no engine. It
+// does not ask whether the spec is approved: whatever uses the engine does.
+func (s Scope) Target(req Request) (*Target, error) {
+	t, err := s.Lookup(req)
+	if err == nil {
+		t.draft, err = admit.Check(s.Machine, t.asked)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Lookup is Target without a look at the folders to mount, which need not exist
+// yet. Its result can be fetched, and cannot be run.
+func (s Scope) Lookup(req Request) (t *Target, err error) {
+	t = &Target{Scope: s, Request: req}
+	t.Grants = req.Grants.MapPaths(func(_, path string) string { return state.Absolute(path) })
 	if err := t.findSource(); err != nil {
 		return nil, err
 	}
 	if t.Exec && len(t.Words) == 0 {
 		return nil, ui.Usagef("--exec needs a command; put it after --")
 	}
-	var err error
-	t.request = admit.Request{
+	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
 		StateDir: state.Path(state.Servers, t.StateName()),
 	}
-	if t.Pin != nil {
-		if t.request.Tools, err = t.Pin.Pinned(); err != nil {
-			return nil, err
-		}
-	}
-	if t.policy, _, err = t.request.Policy(nil, false); err != nil {
-		return nil, ui.Usagef("%w", err)
-	}
-	if t.fetchOnly {
-		err = t.request.Confined.Check()
-	} else {
-		t.draft, err = admit.Check(t.Machine(), t.request)
-	}
-	if err != nil {
+	if err := t.findPin(); err != nil {
 		return nil, err
 	}
-	if t.policy.InstallScripts.Value && t.Source.Kind != image.Package {
+	if t.Policy, _, err = t.asked.Policy(nil, false); err != nil {
+		return nil, ui.Usagef("%w", err)
+	}
+	if t.Policy.InstallScripts.Value && !t.Source.Describe().Installed {
 		return nil, ui.Usagef("--install-scripts is only for npm: servers; drop it")
 	}
-	return t, nil
+	return t, t.asked.Confined.Check()
 }
 
-func (t *Target) findSource() (err error) {
-	var inSpec bool
-	if t.Entry, inSpec = t.Spec.Server(t.Server); !inSpec {
-		if t.Source, err = image.Parse(t.Server, t.Spec.Names()...); err != nil {
-			return ui.Usagef("%w", err)
-		} else if t.Source.Kind == image.Archive {
-			t.Source.Ref = host.Absolute(t.Source.Ref)
-			t.Server = t.Source.String()
+// Each returns what find makes of the named server, or with no name of every server of the spec.
+func (s Scope) Each(req Request, find func(Request) (*Target, error)) (targets []*Target, err error) {
+	names := []string{req.Server}
+	if req.Server == "" {
+		names = s.Spec.Names()
+	}
+	if len(names) == 0 {
+		return nil, ui.Usagef("name a server, or a spec with -f; mcp-box list shows the servers")
+	}
+	for _, req.Server = range names {
+		t, err := find(req)
+		if err != nil {
+			return nil, err
 		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+func (t *Target) findSource() error {
+	if entry, inSpec := t.Spec.Server(t.Server); inSpec {
+		t.Entry, t.Source = entry, entry.Source
 		return nil
 	}
-	if t.Source = t.Entry.Source; t.Lock == nil {
-		return nil
+	parsed, err := kinds.Parse(t.Server, t.Spec.Names()...)
+	if err != nil {
+		return ui.Usagef("%w", err)
 	}
-	pin, locked := t.Lock.Servers[t.Server]
-	if !locked || pin.Source != t.Entry.Written {
-		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock", t.Spec.LockPath(), t.Server)
-	}
-	if t.Pin, t.tree = &pin, pin.Tree; t.Source.Kind == image.Package && t.tree == nil {
-		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
-	}
+	t.Source = parsed.MapPaths(state.Absolute)
+	t.Server = t.Source.String()
 	return nil
 }
 
-// isCommand says whether words run in the server's place.
-func (t *Target) isCommand(words []string, exec bool) bool {
-	return exec || t.Source.Kind == image.Bundled && len(words) > 0 && startsCommand(words[0])
-}
-
-// words returns the spec's arguments and the command line's, or the command that replaces them.
-func (t *Target) words() (words []string, command bool) {
-	if t.isCommand(t.Words, t.Exec) && !t.Entry.Exec || t.Exec {
-		return t.Words, true
+func (t *Target) findPin() (err error) {
+	if t.Entry.Name == "" || t.Lock == nil {
+		return nil
 	}
-	return slices.Concat(t.Entry.Args, t.Words), t.isCommand(t.Entry.Args, t.Entry.Exec)
+	locked, found := t.Lock.Servers[t.Server]
+	if !found || locked.Source != t.Entry.Written {
+		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock",
+			t.Spec.LockPath(), t.Server)
+	}
+	if t.Source.Describe().Installed && locked.Tree == nil {
+		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
+	}
+	t.Pin = lock.Pin{Image: locked.Image, Tree: locked.Tree}
+	t.asked.Tools, err = locked.Pinned()
+	return err
 }
-
-// Relayed reports whether the streams carry MCP. A command's do not, unless a
-// spec declares it as the server, or it comes with tool rules or a lock.
-func (t *Target) Relayed() bool {
-	words, command := t.words()
-	fromSpec := len(words) > len(t.Words)
-	return !command || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || t.specRestrictsTools())
-}
-
-func hasRules(g policy.Grants) bool { return len(g.AllowTools)+len(g.DenyTools) > 0 }
-
-func (t *Target) specRestrictsTools() bool { return hasRules(t.Entry.Grants) || t.Pin != nil }
 
 // StateName names the folder that --state gives this server. Versions of one
 // server share it; same-named servers of two projects do not.
 func (t *Target) StateName() string {
+	d := t.Source.Describe()
 	switch {
 	case t.Entry.Name != "" && !t.Spec.Trusted():
 		return fmt.Sprintf("%s@%.12s", t.Server, state.Hash(t.Spec.Path))
-	case t.Entry.Name != "" || t.Source.Kind == image.Bundled:
+	case t.Entry.Name != "" || d.Builtin:
 		return t.Server
 	}
-	return fmt.Sprintf("%s@%.12s", state.Slug(t.Source.ShortName()), state.Hash(string(t.Source.Kind), t.Source.Name()))
+	return fmt.Sprintf("%s@%.12s", state.Slug(d.ShortName), state.Hash(d.Kind, d.Name))
 }

@@ -20,6 +20,9 @@ type Endpoint struct {
 	skipVerify bool
 }
 
+// Address tells this engine from others.
+func (e Endpoint) Address() string { return e.Host }
+
 // Socket returns the endpoint's path if it is a Unix socket.
 func (e Endpoint) Socket() (string, bool) { return strings.CutPrefix(e.Host, "unix://") }
 

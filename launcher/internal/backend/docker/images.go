@@ -19,16 +19,14 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
 )
-
-// ErrNoImage means that the engine does not have an image.
-var ErrNoImage = errors.New("no such image")
 
 // Image looks up a name or an ID. It never pulls.
 func (e *Engine) Image(ctx context.Context, ref string) (Image, error) {
 	raw, err := e.api.ImageInspect(ctx, ref)
 	if errdefs.IsNotFound(err) {
-		return Image{}, ErrNoImage
+		return Image{}, source.ErrNoImage
 	} else if err != nil {
 		return Image{}, fmt.Errorf("inspecting %s: %w", ref, cause(err))
 	}
@@ -53,8 +51,8 @@ func (e *Engine) Images(ctx context.Context) (all []Image, err error) {
 }
 
 // Tag gives an image another name.
-func (e *Engine) Tag(ctx context.Context, source, name string) error {
-	return cause(e.api.ImageTag(ctx, source, name))
+func (e *Engine) Tag(ctx context.Context, ref, name string) error {
+	return cause(e.api.ImageTag(ctx, ref, name))
 }
 
 // RemoveImage removes a name, or an unnamed image. The engine refuses if a container uses it.

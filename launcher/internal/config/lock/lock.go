@@ -13,8 +13,6 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
-	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -30,9 +28,33 @@ type File struct {
 // Server is what one server is pinned to.
 type Server struct {
 	Source string                     `json:"server"` // as the spec has it
-	Image  image.Pin                  `json:"image"`
+	Image  Image                      `json:"image"`
 	Tools  map[string]json.RawMessage `json:"tools"`
-	Tree   npm.Tree                   `json:"npm,omitempty"`
+	Tree   Tree                       `json:"npm,omitempty"`
+}
+
+// Image identifies exactly one image.
+type Image struct {
+	// Ref is NAME@DIGEST, which any machine can pull, whatever its architecture.
+	Ref string `json:"ref,omitempty"`
+	// ID is for an image that came from no registry.
+	ID string `json:"id,omitempty"`
+}
+
+func (i Image) String() string { return i.Ref + i.ID }
+
+func (i Image) isOneDigest() bool {
+	return strings.Contains(i.Ref, "@sha256:") && i.ID == "" || strings.HasPrefix(i.ID, "sha256:") && i.Ref == ""
+}
+
+// Tree is the "packages" of a package-lock.json: every package, by its folder,
+// with its version and integrity hash. It names no registry, so mirrors can differ.
+type Tree map[string]map[string]any
+
+// Pin is the part of a Server that says what runs.
+type Pin struct {
+	Image Image
+	Tree  Tree
 }
 
 // New returns an empty lock.
@@ -49,7 +71,7 @@ func Parse(path string, data []byte) (*File, error) {
 		return nil, fmt.Errorf("%s has version %d, and this launcher reads up to %d; upgrade mcp-box", path, f.Version, Format)
 	}
 	for name, s := range f.Servers {
-		if byRef, byID := strings.Contains(s.Image.Ref, "@sha256:"), strings.HasPrefix(s.Image.ID, "sha256:"); err == nil && (byRef == byID || byID && s.Image.Ref != "") {
+		if err == nil && !s.Image.isOneDigest() {
 			err = fmt.Errorf("the image of %q is not pinned by one digest", name)
 		}
 	}

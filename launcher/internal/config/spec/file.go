@@ -13,7 +13,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -44,7 +43,7 @@ func defaultPaths() []string {
 // returns nil if there is none. It never looks in the working directory.
 func Load(path string) (*File, error) {
 	if path != "" {
-		return read(host.Absolute(path))
+		return read(state.Absolute(path))
 	}
 	for _, path := range defaultPaths() {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -27,7 +27,7 @@ const Format = 1
 // Server is one entry of a spec. Its paths are absolute.
 type Server struct {
 	Name   string
-	Source image.Source
+	Source source.Source
 	// Written is Source as the file has it, which is the same on every machine.
 	Written string
 	Args    []string
@@ -115,7 +115,7 @@ func (d *document) server(e entry) Server {
 	}
 
 	var err error
-	if s.Source, err = image.Parse(s.Written); err != nil {
+	if s.Source, err = kinds.Parse(s.Written); err != nil {
 		d.failAt(cmp.Or(lines["server"], e.line), "server: %v", err)
 	}
 	if s.Exec && len(s.Args) == 0 {
@@ -133,7 +133,7 @@ func (d *document) server(e entry) Server {
 func (d *document) anchorPaths(s *Server, lines map[string]int) {
 	dir := filepath.Dir(d.path)
 	anchor := func(flag, path string) string {
-		if path = host.ExpandHome(path); filepath.IsAbs(path) {
+		if path = state.ExpandHome(path); filepath.IsAbs(path) {
 			return filepath.Clean(path)
 		} else if !filepath.IsLocal(path) {
 			d.failAt(lines[flag], "%s is outside the spec's folder; write an absolute path if that is meant", path)
@@ -142,8 +142,8 @@ func (d *document) anchorPaths(s *Server, lines map[string]int) {
 		return filepath.Join(dir, path)
 	}
 	s.Grants = s.Grants.MapPaths(anchor)
-	if s.Source.Kind == image.Archive {
-		s.Source.Ref = anchor("server", s.Source.Ref)
+	if s.Source != nil {
+		s.Source = s.Source.MapPaths(func(path string) string { return anchor("server", path) })
 	}
 }
 

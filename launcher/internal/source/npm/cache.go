@@ -20,22 +20,22 @@ const (
 	partialPrefix = "partial-"
 )
 
-func (r Request) variant() string {
+func (r request) variant() string {
 	if r.Policy.InstallScripts.Value {
 		return "scripts " + r.Node.ID
 	}
 	return ""
 }
 
-func (r Request) key() string {
+func (r request) key() string {
 	if r.Pinned != nil {
-		return r.Pinned.id(r.variant())
+		return treeID(r.Pinned, r.variant())
 	}
 	return state.Hash(r.Package, r.variant())
 }
 
-// Cached returns the folder name of the tree that r would use. It may not exist.
-func (r Request) Cached() string {
+// cached returns the folder name of the tree that r would use. It may not exist.
+func (r request) cached() string {
 	if r.Pinned != nil {
 		return treePrefix + r.key()
 	}
@@ -44,23 +44,23 @@ func (r Request) Cached() string {
 }
 
 // open returns nil if the tree is not there.
-func open(ctx context.Context, folder string) (*Installed, error) {
+func open(ctx context.Context, folder string) (*installation, error) {
 	lock, err := state.Lock(ctx, folder, true)
 	if err != nil {
 		return nil, err
 	}
-	installed := &Installed{state.Path(state.Packages, folder), lock}
+	installed := &installation{state.Path(state.Packages, folder), lock}
 	if _, err := os.Stat(installed.Path); err != nil {
 		return nil, installed.Close()
 	}
 	return installed, nil
 }
 
-// Ensure returns the installed tree. It installs it if it is missing, or if
+// ensure returns the installed tree. It installs it if it is missing, or if
 // afresh is set; launchers that start together share one install.
-func Ensure(ctx context.Context, r Request, afresh bool) (*Installed, error) {
+func ensure(ctx context.Context, r request, afresh bool) (*installation, error) {
 	if !afresh {
-		if installed, err := open(ctx, r.Cached()); installed != nil || err != nil {
+		if installed, err := open(ctx, r.cached()); installed != nil || err != nil {
 			return installed, err
 		}
 	}
@@ -69,7 +69,7 @@ func Ensure(ctx context.Context, r Request, afresh bool) (*Installed, error) {
 		return nil, err
 	}
 	defer lock.Close()
-	if installed, err := open(ctx, r.Cached()); err != nil || installed != nil && (!afresh || r.Pinned != nil) {
+	if installed, err := open(ctx, r.cached()); err != nil || installed != nil && (!afresh || r.Pinned != nil) {
 		return installed, err
 	} else if installed != nil {
 		_ = installed.Close()
@@ -86,12 +86,12 @@ func Ensure(ctx context.Context, r Request, afresh bool) (*Installed, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := tree.id(r.variant())
+	id := treeID(tree, r.variant())
 	held, err := state.Lock(ctx, treePrefix+id, true)
 	if err != nil {
 		return nil, err
 	}
-	installed := &Installed{state.Path(state.Packages, treePrefix+id), held}
+	installed := &installation{state.Path(state.Packages, treePrefix+id), held}
 	if err = os.Rename(partial, installed.Path); errors.Is(err, os.ErrExist) {
 		err = nil // the same tree is there already
 	}

@@ -8,27 +8,25 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
-	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// Request is a package to install.
-type Request struct {
-	Package string // NAME[@VERSION]
-	Pinned  Tree   // exactly this tree, if set
-	Backend box.Backend
+// A request is a package to install.
+type request struct {
+	Package string    // NAME[@VERSION]
+	Pinned  lock.Tree // exactly this tree, if set
 	Node    admit.Image
-	Host    *admit.Host
 	Policy  policy.Policy // the server's: install scripts get its network and nothing else
+	env     source.Env
 }
 
 // install fills dir. Registry credentials are present only while no package's code can run.
-func (r Request) install(ctx context.Context, dir string) (Tree, error) {
+func (r request) install(ctx context.Context, dir string) (lock.Tree, error) {
 	ui.Infof("installing %s, in a sandbox that reaches only the npm registry", r.Package)
 	config, err := r.downloader(ctx, dir)
 	if err != nil {
@@ -37,7 +35,7 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 	files := map[string]any{"package.json": map[string]any{"name": "sandbox"}}
 	action := []string{"install", "--save-exact", "--", r.Package}
 	if r.Pinned != nil {
-		if err := r.Pinned.check(); err != nil {
+		if err := checkTree(r.Pinned); err != nil {
 			return nil, err
 		}
 		files["package.json"] = r.Pinned[""]
@@ -45,15 +43,15 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 		action = []string{"ci"}
 	}
 	config.program.Command = append(config.program.Command, action...)
-	if err := create(dir, files); err != nil {
+	if err := r.create(dir, files); err != nil {
 		return nil, state.Unwritable(err)
 	}
 	if _, err := r.run(ctx, config); err != nil {
 		return nil, fmt.Errorf("cannot install %s; check its name and version, and the registry and token in your npm settings: %w", r.Package, err)
 	}
-	lock := struct{ Packages Tree }{r.Pinned}
+	written := struct{ Packages lock.Tree }{r.Pinned}
 	if r.Pinned == nil {
-		if err := readJSON(dir, "package-lock.json", &lock); err != nil {
+		if err := readJSON(dir, "package-lock.json", &written); err != nil {
 			return nil, fmt.Errorf("npm left no usable package-lock.json for %s: %w", r.Package, err)
 		}
 	}
@@ -70,12 +68,12 @@ func (r Request) install(ctx context.Context, dir string) (Tree, error) {
 		}
 	}
 	err = errors.Join(state.RemoveAll(filepath.Join(dir, ".cache")), state.RemoveAll(filepath.Join(dir, treeFile)))
-	return lock.Packages, state.Unwritable(errors.Join(err, create(dir, map[string]any{treeFile: lock.Packages})))
+	return written.Packages, state.Unwritable(errors.Join(err, r.create(dir, map[string]any{treeFile: written.Packages})))
 }
 
 // create writes JSON files that do not exist yet into a folder of the caller's.
-func create(dir string, files map[string]any) error {
-	caller := host.Caller()
+func (r request) create(dir string, files map[string]any) error {
+	caller := r.env.Host.Caller
 	if err := errors.Join(os.MkdirAll(filepath.Dir(dir), 0o700), admit.MakeDir(dir, 0o755, caller)); err != nil {
 		return err
 	}
@@ -99,7 +97,7 @@ type job struct {
 }
 
 // config is a sandbox with no network that may write to dir.
-func (r Request) config(dir string, command ...string) job {
+func (r request) config(dir string, command ...string) job {
 	j := job{
 		grants:  policy.Grants{Profile: "dev", Network: string(policy.None), Runtime: r.Policy.Runtime.Value, CAFile: r.Policy.CAFile.Value},
 		program: admit.Program{Image: r.Node, Command: command},
@@ -110,20 +108,12 @@ func (r Request) config(dir string, command ...string) job {
 	return j
 }
 
-func (r Request) run(ctx context.Context, j job) (string, error) {
-	draft, err := admit.Check(r.Host, admit.Request{Server: "npm-install", Flags: j.grants})
-	if err != nil {
-		return "", err
-	}
-	plan, err := draft.Admit(j.program, r.Backend.Traits(), nil)
-	if err != nil {
-		return "", err
-	}
-	return session.Capture(ctx, session.Config{Plan: plan, Backend: r.Backend})
+func (r request) run(ctx context.Context, j job) (string, error) {
+	return r.env.Run(ctx, admit.Request{Server: "npm-install", Flags: j.grants}, j.program)
 }
 
 // downloader is a sandbox that runs npm with the user's registries and credentials.
-func (r Request) downloader(ctx context.Context, dir string) (config job, err error) {
+func (r request) downloader(ctx context.Context, dir string) (config job, err error) {
 	s, err := loadSettings()
 	if err == nil && s["registry"] == "" {
 		s["registry"], err = r.run(ctx, r.config("", "npm", "config", "get", "registry", "--no-update-notifier"))
@@ -145,6 +135,6 @@ func (r Request) downloader(ctx context.Context, dir string) (config job, err er
 		}
 	}
 	config.grants.AllowHosts = a.hosts
-	config.program.CA, err = s.certificates(r.Host)
+	config.program.CA, err = s.certificates(r.env.Host)
 	return config, err
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -143,10 +142,10 @@ func (s settings) certificates(h *admit.Host) ([]byte, error) {
 		bundle = nil
 	}
 	for _, file := range []string{s["cafile"], os.Getenv("NODE_EXTRA_CA_CERTS")} {
-		if _, err := os.Stat(host.ExpandHome(file)); err != nil {
+		if _, err := os.Stat(state.ExpandHome(file)); err != nil {
 			continue // npm and Node pass over a missing one too
 		}
-		certificates, err := h.Certificates(host.ExpandHome(file))
+		certificates, err := h.Certificates(state.ExpandHome(file))
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 )
 
 func parsed(text string) settings {
@@ -42,11 +44,11 @@ ignore-scripts=false
 }
 
 func TestTreeMustPinEveryPackage(t *testing.T) {
-	tree := Tree{"": {}, "node_modules/a": {"integrity": "sha512-x"}, "node_modules/a/node_modules/b": {"inBundle": true}}
-	if err := tree.check(); err != nil {
+	tree := lock.Tree{"": {}, "node_modules/a": {"integrity": "sha512-x"}, "node_modules/a/node_modules/b": {"inBundle": true}}
+	if err := checkTree(tree); err != nil {
 		t.Error(err)
 	}
-	if tree["node_modules/c"] = map[string]any{"link": true}; tree.check() == nil {
+	if tree["node_modules/c"] = map[string]any{"link": true}; checkTree(tree) == nil {
 		t.Error("a package with no hash was accepted")
 	}
 }

@@ -1,5 +1,3 @@
-// Package npm installs npm: servers, each in a sandbox of its own, and keeps
-// the results. No package's code ever runs on the host.
 package npm
 
 import (
@@ -14,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -25,12 +24,8 @@ const BinDir = Dir + "/node_modules/.bin"
 
 const maxJSON = 32 << 20
 
-// Tree is the "packages" of a package-lock.json: every package, by its folder,
-// with its version and integrity hash. It names no registry, so mirrors can differ.
-type Tree map[string]map[string]any
-
-// check refuses a tree that does not pin the contents of each package.
-func (t Tree) check() error {
+// checkTree refuses a tree that does not pin the contents of each package.
+func checkTree(t lock.Tree) error {
 	for _, folder := range slices.Sorted(maps.Keys(t)) {
 		p := t[folder]
 		if integrity, _ := p["integrity"].(string); folder != "" && integrity == "" && p["inBundle"] != true {
@@ -43,8 +38,8 @@ func (t Tree) check() error {
 	return nil
 }
 
-// id names the folder that holds the tree. Scripts may compile for one Node, so variant tells those apart.
-func (t Tree) id(variant string) string {
+// treeID names the folder that holds the tree. Scripts may compile for one Node, so variant tells those apart.
+func treeID(t lock.Tree, variant string) string {
 	data, _ := json.Marshal(t)
 	return state.Hash(string(data), variant)
 }
@@ -64,28 +59,28 @@ func readJSON(dir, name string, value any) error {
 	return json.NewDecoder(io.LimitReader(file, maxJSON)).Decode(value)
 }
 
-// Installed is a tree on disk. It cannot be pruned until it is closed.
-type Installed struct {
+// installation is a tree on disk. It cannot be pruned until it is closed.
+type installation struct {
 	Path string
 	lock *os.File
 }
 
 // Close lets go of the tree.
-func (i *Installed) Close() error { return i.lock.Close() }
+func (i *installation) Close() error { return i.lock.Close() }
 
 // The copy of the tree that is made before any install script runs, and put back after.
 const treeFile = "mcp-box-tree.json"
 
 // Tree returns what was installed.
-func (i *Installed) Tree() (t Tree, err error) {
+func (i *installation) Tree() (t lock.Tree, err error) {
 	if err := readJSON(i.Path, treeFile, &t); err != nil {
 		return nil, err
 	}
-	return t, t.check()
+	return t, checkTree(t)
 }
 
 // Program returns the path, inside the sandbox, of the program that npx would run.
-func (i *Installed) Program(name string) (string, error) {
+func (i *installation) Program(name string) (string, error) {
 	var manifest struct{ Bin any }
 	if err := readJSON(i.Path, path.Join("node_modules", name, "package.json"), &manifest); err != nil {
 		return "", fmt.Errorf("the installed package %s is damaged: %w; install it again with mcp-box build", name, err)

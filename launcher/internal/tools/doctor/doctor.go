@@ -9,8 +9,9 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -37,7 +38,7 @@ func failed(name string, err error) Finding {
 
 // Examine runs every check.
 func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
-	e, _, err := launch.Connect(ctx, hostFlag)
+	e, _, err := docker.DialAndSweep(ctx, hostFlag)
 	var info docker.Info
 	if err == nil {
 		info, err = e.Info(ctx)
@@ -82,8 +83,8 @@ func engineFindings(e *docker.Engine, info docker.Info) []Finding {
 
 func images(ctx context.Context, e *docker.Engine) Finding {
 	var present, missing []string
-	for _, name := range image.BundledNames() {
-		if _, err := image.Find(ctx, e, image.Source{Ref: name}); err == nil {
+	for _, name := range bundled.Names() {
+		if _, err := (bundled.Image{Name: name}).Local(ctx, source.Env{Engine: e}); err == nil {
 			present = append(present, name)
 		} else {
 			missing = append(missing, name)
@@ -99,7 +100,7 @@ func images(ctx context.Context, e *docker.Engine) Finding {
 }
 
 func nix(ctx context.Context) Finding {
-	path, usable := image.Nix()
+	path, usable := bundled.Nix()
 	if !usable {
 		return Finding{"nix", OK, "not used, so images are pulled", ""}
 	}
@@ -107,7 +108,7 @@ func nix(ctx context.Context) Finding {
 	if err != nil {
 		return Finding{"nix", Warning, fmt.Sprintf("%s does not run (%v), so images are pulled", path, err), "reinstall Nix, or take it off PATH"}
 	}
-	return Finding{"nix", OK, fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), image.Flake()), ""}
+	return Finding{"nix", OK, fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), bundled.Flake()), ""}
 }
 
 func stateFolder() Finding {

@@ -14,6 +14,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/entry"
 )
 
 // Result is what Apply did.
@@ -43,7 +44,7 @@ func (p *Plan) apply(ctx context.Context, fetch func(*launch.Target) error) (r R
 		return r, err
 	}
 	p.Servers = slices.DeleteFunc(p.Servers, func(s Server) bool {
-		t, err := launch.Catalog{Host: p.Host}.Target(launch.Request{Server: s.Server, Grants: s.Grants})
+		t, err := launch.NewScope(p.Host).Target(launch.Request{Server: s.Server, Grants: s.Grants})
 		if err == nil && ctx.Err() == nil {
 			err = fetch(t)
 		}
@@ -88,12 +89,13 @@ func (p *Plan) clientEntries() (entries []clients.Entry, err error) {
 		parsed, _ := p.parse(s) // name has checked it
 		// The variables are left out, or there would be a warning about each one that the client passes on.
 		parsed.Grants.Env, parsed.Grants.Secrets = nil, nil
-		catalog := launch.Catalog{Spec: &spec.File{Path: p.Spec, Servers: []spec.Server{parsed}}, Host: p.Host}
-		t, err := catalog.Target(launch.Request{Server: s.Name})
+		scope := launch.NewScope(p.Host)
+		scope.Spec = &spec.File{Path: p.Spec, Servers: []spec.Server{parsed}}
+		t, err := scope.Target(launch.Request{Server: s.Name})
 		if err != nil {
 			return nil, err
 		}
-		e, err := t.ClientEntry()
+		e, err := entry.For(t)
 		if err != nil {
 			return nil, err
 		}

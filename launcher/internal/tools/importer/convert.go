@@ -16,11 +16,10 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
 
@@ -56,7 +55,7 @@ type conversion struct {
 	Source
 	entry  clients.Existing
 	dir    string // what relative paths start from, if known
-	host   *admit.Host
+	scope  launch.Scope
 	mounts []policy.Mount
 }
 
@@ -71,7 +70,7 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 	case e.Command == "":
 		return Server{}, errors.New("it has no command")
 	}
-	c := &conversion{Source: from, entry: e, dir: from.Project, host: launch.Catalog{Host: from.Host}.Machine()}
+	c := &conversion{Source: from, entry: e, dir: from.Project, scope: launch.NewScope(from.Host)}
 	c.Entry, c.secrets = e.Name, map[string]string{}
 	if err := c.convert(); err != nil {
 		return Server{}, err
@@ -83,11 +82,11 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 			c.Grants.Mounts = append(c.Grants.Mounts, m.Source+":"+m.Target+map[bool]string{true: ":rw"}[m.Writable])
 		}
 	}
-	if _, err := image.Parse(c.Server.Server); err != nil {
+	if _, err := kinds.Parse(c.Server.Server); err != nil {
 		return Server{}, errors.New("the name of its package or image is not valid")
 	}
 	// The launcher has the last word, as it will at each start.
-	_, err := launch.Catalog{Host: from.Host}.Target(launch.Request{Server: c.Server.Server, Grants: c.Grants, Words: c.Args, Exec: c.Exec})
+	_, err := c.scope.Target(launch.Request{Server: c.Server.Server, Grants: c.Grants, Words: c.Args, Exec: c.Exec})
 	return c.Server, err
 }
 
@@ -180,7 +179,7 @@ func (c *conversion) expand(text string) string {
 	if c.Client.Expansion(strings.TrimLeft(text, "~")) == "" {
 		return text
 	}
-	home := host.ExpandHome("~")
+	home := state.ExpandHome("~")
 	folders := []string{"${HOME}", home, "${env:HOME}", home, "${userHome}", home, "{env:HOME}", home, "${/}", "/", "${pathSeparator}", "/"}
 	if c.Project != "" {
 		folders = append(folders, "${workspaceFolder}", c.Project, "${CLAUDE_PROJECT_DIR}", c.Project, "${PWD}", c.Project)
@@ -210,7 +209,7 @@ func (c *conversion) arguments(args []string, inside func(string) (string, bool,
 			flag = args[i-1]
 		}
 		secret := looksSecret(value) || value != "" && isSecretFlag(flag)
-		if !secret || exists(host.ExpandHome(value)) {
+		if !secret || exists(state.ExpandHome(value)) {
 			converted, isPath, err := inside(value)
 			if err != nil {
 				return err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // isPath reports whether text is spelt as only a path is.
@@ -20,7 +20,7 @@ func isPath(text string) bool {
 
 // hostPath makes a path of the entry's absolute.
 func (c *conversion) hostPath(text, what string) (string, error) {
-	path := host.ExpandHome(c.expand(text))
+	path := state.ExpandHome(c.expand(text))
 	switch {
 	case c.Client.Expansion(path) != "":
 		return "", fmt.Errorf("%s fills in %s, which a spec cannot do; write the path out", c.Client.Title, what)
@@ -55,7 +55,7 @@ func (c *conversion) bind(source, target string, writable bool) error {
 	if err != nil || !exists(resolved) {
 		return fmt.Errorf("%s does not exist; create it, or mend the entry", source)
 	}
-	if decision := c.host.DecideMount(resolved, writable); decision.Refused() {
+	if decision := c.scope.Machine.DecideMount(resolved, writable); decision.Refused() {
 		return fmt.Errorf("%s cannot be mounted: %s; name a narrower folder", source, decision.Reason)
 	}
 	i := slices.IndexFunc(c.mounts, func(m policy.Mount) bool { return m.Source == source && m.Target == target })

@@ -16,7 +16,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
@@ -99,7 +99,7 @@ func (p *Plan) name(s Server) (Server, error) {
 		switch {
 		case present && !sameServer(old, parsed):
 			clash = cmp.Or(clash, "the spec already has a different server called "+name)
-		case !present && slices.Contains(image.ServerNames(), name):
+		case !present && slices.Contains(bundled.ServerNames(), name):
 			clash = cmp.Or(clash, name+" is a bundled server, which a server of that name would hide")
 		case slices.ContainsFunc(p.Servers, func(other Server) bool { return strings.EqualFold(other.Name, name) }):
 			clash = cmp.Or(clash, "another entry is imported as "+name)

@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/host"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // variable converts one variable. inEntry says that it is in the entry's own
@@ -30,7 +30,7 @@ func (c *conversion) variable(key, value string, inEntry, onHost bool) error {
 		return nil
 	}
 	plain := isPlain(key, value)
-	if onHost && (plain || exists(host.ExpandHome(value))) {
+	if onHost && (plain || exists(state.ExpandHome(value))) {
 		inside, mounted, err := c.share(value, false)
 		if err != nil {
 			return fmt.Errorf("%s: %w", key, err)
@@ -98,7 +98,7 @@ func isPlain(key, value string) bool {
 	case isSecretName(key):
 		return false
 	case isPath(value):
-		return !isToken(value) || exists(host.ExpandHome(value)) || isData(value)
+		return !isToken(value) || exists(state.ExpandHome(value)) || isData(value)
 	case looksSecret(value):
 		return false
 	case strings.Contains(value, "://"):

@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
+	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -51,8 +53,8 @@ func (p *pruner) remove(kind, name string, do func() error) {
 }
 
 // Run prunes, and goes on past what it cannot remove.
-func Run(ctx context.Context, c launch.Catalog, o Options) ([]Item, error) {
-	e, running, err := launch.Connect(ctx, c.Host)
+func Run(ctx context.Context, c launch.Scope, o Options) ([]Item, error) {
+	e, running, err := docker.DialAndSweep(ctx, c.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +83,7 @@ func Run(ctx context.Context, c launch.Catalog, o Options) ([]Item, error) {
 }
 
 // wanted returns the image IDs, volumes and package trees to keep.
-func (p *pruner) wanted(ctx context.Context, c launch.Catalog) (map[string]bool, error) {
+func (p *pruner) wanted(ctx context.Context, c launch.Scope) (map[string]bool, error) {
 	keep := map[string]bool{}
 	used, err := p.engine.UsedImages(ctx)
 	for _, id := range used {
@@ -90,18 +92,18 @@ func (p *pruner) wanted(ctx context.Context, c launch.Catalog) (map[string]bool,
 	if p.All || err != nil {
 		return keep, err
 	}
-	for _, name := range image.BundledNames() {
-		if found, err := image.Find(ctx, p.engine, image.Source{Ref: name}); err == nil {
+	for _, name := range bundled.Names() {
+		if found, err := (bundled.Image{Name: name}).Local(ctx, source.Env{Engine: p.engine}); err == nil {
 			keep[found.ID], keep[docker.GuestVolume(found)] = true, true
 		}
 	}
 	for _, name := range c.Spec.Names() {
-		t, err := c.Target(launch.Request{Server: name})
+		t, err := c.Lookup(launch.Request{Server: name})
 		if err != nil {
 			return nil, fmt.Errorf("cannot tell what %s needs, so nothing was removed: %w", name, err)
 		}
 		found, _ := t.Find(ctx, p.engine)
-		keep[found.ID], keep[t.Package(found).Cached()] = true, true
+		keep[found.Image.ID], keep[found.Tree] = true, true
 	}
 	return keep, nil
 }
@@ -110,7 +112,7 @@ func (p *pruner) wanted(ctx context.Context, c launch.Catalog) (map[string]bool,
 func (p *pruner) images(ctx context.Context, keep map[string]bool) {
 	all, err := p.engine.Images(ctx)
 	p.errs = append(p.errs, err)
-	archives := image.LoadedArchives()
+	archives := oci.LoadedArchives()
 	for _, img := range all {
 		names := slices.DeleteFunc(slices.Clone(img.Tags), isPlaceholder)
 		if len(names) == 0 {
@@ -133,16 +135,16 @@ func (p *pruner) images(ctx context.Context, keep map[string]bool) {
 func isPlaceholder(name string) bool { return strings.Contains(name, "<none>") }
 
 func isBundled(ref string) bool {
-	name, ours := strings.CutPrefix(path.Base(image.Source{Kind: image.Registry, Ref: ref}.Name()), "mcp-box-")
-	return ours && slices.Contains(image.BundledNames(), name)
+	name, ours := strings.CutPrefix(path.Base(oci.Registry{Ref: ref}.Name()), "mcp-box-")
+	return ours && slices.Contains(bundled.Names(), name)
 }
 
 // stateFolders finds each named state before anything is removed.
-func (p *pruner) stateFolders(ctx context.Context, c launch.Catalog, running []docker.Container) (dirs []string, err error) {
+func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []docker.Container) (dirs []string, err error) {
 	known := state.List(state.Path(state.Servers))
 	for _, server := range p.States {
 		name := server
-		if t, err := c.Target(launch.Request{Server: server}); err == nil {
+		if t, err := c.Lookup(launch.Request{Server: server}); err == nil {
 			name = t.StateName()
 		}
 		if !slices.Contains(known, name) {

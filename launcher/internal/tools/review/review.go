@@ -1,26 +1,29 @@
-package launch
+// Package review checks a spec, lays out what it grants, and works out its lock.
+package review
 
 import (
 	"errors"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
+
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 )
 
 // Check validates what the spec's parser cannot: where links lead, and the lock.
 // Mount refusals depend on the machine that runs the server, so they are left to run.
-func (c Catalog) Check() error {
+func Check(c launch.Scope) error {
 	var errs []error
 	for _, s := range c.Spec.Servers {
-		t := Target{Catalog: c, Request: Request{Server: s.Name}}
-		errs = append(errs, c.Spec.Confinement(s).Check(), t.findSource())
+		_, err := c.Lookup(launch.Request{Server: s.Name})
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-// Review lays out all that the spec and its lock make happen, secrets' commands
+// Grants lays out all that the spec and its lock make happen, secrets' commands
 // included: those run on the host.
-func (c Catalog) Review() (rows [][]string) {
+func Grants(c launch.Scope) (rows [][]string) {
 	for _, s := range c.Spec.Servers {
 		rows = append(rows, []string{s.Name, s.Source.String()})
 		add := func(text string) { rows = append(rows, []string{"", text}) }

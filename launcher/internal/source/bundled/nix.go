@@ -1,4 +1,4 @@
-package image
+package bundled
 
 import (
 	"bufio"
@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	mcpbox "github.com/lowcache/mcp-box"
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -33,7 +33,7 @@ func Nix() (string, bool) {
 	return path, err == nil && runtime.GOOS == "linux"
 }
 
-func build(ctx context.Context, e *docker.Engine, name string) error {
+func build(ctx context.Context, e source.Engine, name string) error {
 	nix, usable := Nix()
 	if !usable {
 		return errNoNix
@@ -62,7 +62,7 @@ func build(ctx context.Context, e *docker.Engine, name string) error {
 	} else if err != nil {
 		return fmt.Errorf("loading the image: %w", err)
 	}
-	return e.Tag(ctx, loaded, LocalName(name))
+	return e.Tag(ctx, loaded, localName(name))
 }
 
 func nixBuild(ctx context.Context, nix, installable string) (string, error) {

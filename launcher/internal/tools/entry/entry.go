@@ -1,4 +1,5 @@
-package launch
+// Package entry makes the entry with which a client starts a server.
+package entry
 
 import (
 	"cmp"
@@ -9,21 +10,24 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/image"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-// EntryName is what a client calls the server that a SERVER word names.
-func EntryName(server string) string {
-	source, _ := image.Parse(server) // a name from a spec comes back as it is
-	return state.Slug(source.ShortName())
+// Name is what a client calls the server that a SERVER word names.
+func Name(server string) string {
+	if parsed, err := kinds.Parse(server); err == nil { // which a name from a spec is not
+		server = parsed.Describe().ShortName
+	}
+	return state.Slug(server)
 }
 
-// ClientEntry returns what a client needs to start t as this command line would.
+// For returns what a client needs to start t as this command line would.
 // Clients strip the environment and start anywhere, so it relies on neither.
-func (t *Target) ClientEntry() (clients.Entry, error) {
+func For(t *launch.Target) (clients.Entry, error) {
 	command, err := launcherPath()
 	args := []string{"run", t.Server}
 	if t.Entry.Name != "" {
@@ -37,25 +41,25 @@ func (t *Target) ClientEntry() (clients.Entry, error) {
 		args = append(args, "--exec")
 	}
 	words := t.Words
-	if len(words) == 0 && t.Entry.Name == "" && t.Source.Kind == image.Bundled && len(t.Grants.Env) == 0 {
-		words = image.Describe(t.Source.Ref).ConfigArgs // a variable may say the same, and must not be overruled
+	if len(words) == 0 && t.Entry.Name == "" && len(t.Grants.Env) == 0 {
+		words = t.Source.Describe().ConfigArgs // a variable may say the same, and must not be overruled
 	}
 	if len(words) > 0 {
 		args = slices.Concat(args, []string{"--"}, words)
 	}
-	if !t.Relayed() {
+	if !t.SpeaksMCP() {
 		ui.Warnf("the words after -- are a command, whose tool calls are not audited; add --allow-tool '*' to treat it as a server")
 	}
-	for _, v := range t.policy.Variables {
+	for _, v := range t.Policy.Variables {
 		if v.Kind == policy.FromEnv {
 			ui.Warnf("%s comes from $%s, which most clients do not pass on; prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)
 		}
 	}
-	return clients.Entry{Name: EntryName(t.Server), Command: command, Args: args, Env: t.settings()}, err
+	return clients.Entry{Name: Name(t.Server), Command: command, Args: args, Env: settings(t)}, err
 }
 
 // settings are the variables that changed where this launcher looks for things.
-func (t *Target) settings() map[string]string {
+func settings(t *launch.Target) map[string]string {
 	names := []string{
 		"XDG_STATE_HOME", "XDG_CONFIG_HOME", "MCP_BOX_REGISTRY", "MCP_BOX_FLAKE", "MCP_BOX_NIXPKGS",
 		"DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH",
@@ -63,7 +67,7 @@ func (t *Target) settings() map[string]string {
 	if os.Getenv("MCP_BOX_NIXPKGS") != "" {
 		names = append(names, "NIX_CONFIG")
 	}
-	if t.policy.Reach() != policy.None || t.Source.Kind == image.Bundled && image.Describe(t.Source.Ref).Network != string(policy.None) {
+	if t.Policy.Reach() != policy.None || cmp.Or(t.Source.Describe().Network, policy.None) != policy.None {
 		names = append(names, "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 	}
 	env := map[string]string{}

@@ -1,0 +1,145 @@
+// Package bundled runs the images that the flake defines: built by Nix, or pulled as they were published.
+package bundled
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	mcpbox "github.com/lowcache/mcp-box"
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Image is a bundled image, and the source of the server in it.
+type Image struct{ Name string }
+
+// The images that are not servers.
+var (
+	Guest = Image{"guest"}
+	Node  = Image{"node"}
+)
+
+type description struct {
+	Server      bool
+	Description string
+	Utilities   []string
+	Network     policy.Network
+	ConfigArgs  []string
+}
+
+var descriptions = sync.OnceValue(func() (byName map[string]description) {
+	if err := json.Unmarshal(mcpbox.Images, &byName); err != nil {
+		panic("nix/images.json is damaged: " + err.Error())
+	}
+	return byName
+})
+
+// Names lists every bundled image.
+func Names() []string { return slices.Sorted(maps.Keys(descriptions())) }
+
+// ServerNames lists the bundled servers.
+func ServerNames() []string {
+	return slices.DeleteFunc(Names(), func(name string) bool { return !descriptions()[name].Server })
+}
+
+// IsBase reports whether name is a bundled image that is not a server.
+func IsBase(name string) bool {
+	d, known := descriptions()[name]
+	return known && !d.Server
+}
+
+func (i Image) String() string { return i.Name }
+
+// Describe implements source.Source.
+func (i Image) Describe() source.Description {
+	d := descriptions()[i.Name]
+	return source.Description{
+		Name: i.Name, ShortName: i.Name, Builtin: true,
+		Purpose: d.Description, Utilities: d.Utilities, Network: d.Network, ConfigArgs: d.ConfigArgs,
+	}
+}
+
+// MapPaths implements source.Source.
+func (i Image) MapPaths(func(string) string) source.Source { return i }
+
+// Find implements source.Source.
+func (i Image) Find(ctx context.Context, env source.Env, r source.Request) (source.Found, error) {
+	return oci.Find(ctx, env, i, r)
+}
+
+// Resolve implements source.Source.
+func (i Image) Resolve(ctx context.Context, env source.Env, r source.Request) (*source.Resolved, error) {
+	resolved, err := oci.Resolve(ctx, env, i, r)
+	if err == nil {
+		resolved.Bundled = i.isOurs(ctx, env, r.Pin.Image)
+	}
+	return resolved, err
+}
+
+// isOurs reports whether pin is this launcher's image, or a published one. A lock
+// may name any image for a bundled server, and is no reason to trust its labels.
+func (i Image) isOurs(ctx context.Context, env source.Env, pin lock.Image) bool {
+	switch {
+	case pin.Ref != "":
+		return oci.Registry{Ref: pin.Ref}.Name() == oci.Registry{Ref: repository(i.Name)}.Name()
+	case pin.ID != "":
+		own, err := i.Local(ctx, env)
+		return err == nil && own.ID == pin.ID
+	}
+	return true
+}
+
+// Local implements oci.Origin.
+func (i Image) Local(ctx context.Context, env source.Env) (admit.Image, error) {
+	return env.Engine.Image(ctx, localName(i.Name))
+}
+
+// PinOf implements oci.Origin.
+func (i Image) PinOf(found admit.Image) lock.Image {
+	return oci.Registry{Ref: repository(i.Name)}.PinOf(found)
+}
+
+// Fetch implements oci.Origin. A release pulls its own digests; any other launcher tries Nix first.
+func (i Image) Fetch(ctx context.Context, env source.Env) error {
+	if released(i.Name) != "" {
+		return withPullAdvice(oci.Pull(ctx, env.Engine, published(i.Name)))
+	}
+	buildErr := build(ctx, env.Engine, i.Name)
+	if buildErr == nil || ctx.Err() != nil {
+		return buildErr
+	}
+	if errors.Is(buildErr, errNoNix) {
+		return withPullAdvice(i.pullAndTag(ctx, env.Engine))
+	}
+	ui.Infof("Nix could not build the %s image, so it will be pulled", i.Name)
+	if err := i.pullAndTag(ctx, env.Engine); err != nil {
+		return fmt.Errorf("the %s image could be neither built nor pulled; "+
+			"mend the build (MCP_BOX_FLAKE names the flake), or set MCP_BOX_REGISTRY\n%w\n%w", i.Name, buildErr, err)
+	}
+	ui.Warnf("using the published %s image, since its build failed:\n%v", i.Name, buildErr)
+	return nil
+}
+
+func (i Image) pullAndTag(ctx context.Context, e source.Engine) error {
+	if err := oci.Pull(ctx, e, published(i.Name)); err != nil {
+		return err
+	}
+	return e.Tag(ctx, published(i.Name), localName(i.Name))
+}
+
+func withPullAdvice(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w; check the network and that this version is published, "+
+		"set MCP_BOX_REGISTRY to a mirror, or install Nix to build it", err)
+}

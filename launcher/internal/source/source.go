@@ -1,0 +1,92 @@
+// Package source says what a kind of server must provide. Each kind is a package
+// below this one, and no other package branches on the kind.
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// A Source is where a server comes from. Two sources of the same server are equal.
+type Source interface {
+	// String is the SERVER word.
+	String() string
+	// Describe needs no engine, and never decides a policy.
+	Describe() Description
+	// MapPaths returns the source with each host path replaced by what change makes of it.
+	MapPaths(change func(path string) string) Source
+	// Find returns what is at hand of the server, or ErrNoImage. It fetches nothing.
+	Find(ctx context.Context, env Env, r Request) (Found, error)
+	// Resolve fetches what is missing.
+	Resolve(ctx context.Context, env Env, r Request) (*Resolved, error)
+}
+
+// Description is what can be said of a server before it is fetched.
+type Description struct {
+	Kind      string // the prefix of its SERVER word; empty for a bundled server
+	Name      string // the same in every version
+	ShortName string
+	Purpose   string
+	Utilities []string
+	Network   policy.Network // as its labels will have it
+	// ConfigArgs are the arguments of a client's entry that gives none.
+	ConfigArgs []string
+	// Builtin means that its name is ours, and that words after -- may be a command.
+	Builtin bool
+	// Installed means that it is a tree of packages, which may have install scripts.
+	Installed bool
+}
+
+// Request says which form of a server is wanted.
+type Request struct {
+	Pin    lock.Pin // each part that is set must be met exactly
+	Args   []string
+	Policy policy.Policy // the server's, without labels
+	Afresh bool          // look tags and version ranges up again
+	DryRun bool          // install nothing
+}
+
+// Found is what a server has in the engine and in the state folder.
+type Found struct {
+	Image admit.Image
+	Tree  string // a folder's name, if the server has one
+}
+
+// Resolved is a server that is ready to run.
+type Resolved struct {
+	admit.Program
+	// NoCommand says why Command is empty. It matters only if the server's own command is wanted.
+	NoCommand error
+	// Pin returns what would resolve to exactly this again.
+	Pin func() (lock.Pin, error)
+	// Release lets the trees be pruned.
+	Release func()
+}
+
+// Env is what a source may use.
+type Env struct {
+	Engine Engine
+	Host   *admit.Host
+	// Run runs a program in a sandbox of its own, and returns the start of its output.
+	Run func(ctx context.Context, r admit.Request, program admit.Program) (string, error)
+}
+
+// ErrNoImage means that the engine does not have an image.
+var ErrNoImage = errors.New("no such image")
+
+// Engine is a store of images.
+type Engine interface {
+	// Address tells this engine from others.
+	Address() string
+	// Image looks up a name or an ID, or returns ErrNoImage. It never pulls.
+	Image(ctx context.Context, ref string) (admit.Image, error)
+	Pull(ctx context.Context, ref string, report func(layer string)) error
+	// Load reads an image archive, and returns the name or ID that the engine gave it.
+	Load(ctx context.Context, archive io.Reader) (ref string, err error)
+	Tag(ctx context.Context, ref, name string) error
+}

@@ -1,0 +1,57 @@
+package review
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// Survey starts each server of the spec, and returns the lock that describes
+// them now. With update, tags and version ranges are looked up again; without,
+// a package keeps the tree that it is locked to, so that a second machine agrees.
+func Survey(ctx context.Context, scope launch.Scope, update bool) (*lock.File, error) {
+	next, old := lock.New(), cmp.Or(scope.Lock, lock.New())
+	scope.Lock = nil
+	for _, name := range scope.Spec.Names() {
+		t, err := scope.Target(launch.Request{Server: name})
+		if err == nil && update {
+			_, err = t.Fetch(ctx, true)
+		} else if err == nil && old.Servers[name].Source == t.Entry.Written {
+			t.Pin.Tree = old.Servers[name].Tree
+		}
+		if err == nil {
+			next.Servers[name], err = survey(ctx, t)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot lock %s: %w", name, err)
+		}
+	}
+	return next, nil
+}
+
+func survey(ctx context.Context, t *launch.Target) (lock.Server, error) {
+	p, err := t.Prepare(ctx)
+	if err != nil {
+		return lock.Server{}, err
+	}
+	defer p.Close()
+	pin, err := p.Resolved.Pin()
+	if err != nil {
+		return lock.Server{}, err
+	}
+	locked := lock.Server{Source: t.Entry.Written, Image: pin.Image, Tree: pin.Tree}
+	ui.Infof("listing the tools of %s", t.Server)
+	tools, err := session.Survey(ctx, p.Config, filter.Handshake)
+	if errors.Is(err, filter.ErrOtherEra) {
+		tools, err = session.Survey(ctx, p.Config, filter.Modern)
+	}
+	locked.SetTools(tools)
+	return locked, err
+}
