@@ -67,6 +67,7 @@ in
     mounts = list (text "string of the form HOST:PATH[:rw], both paths absolute" (
       matches "~?/.*:/.*"
     )) [ "/srv/docs:/docs" ] "Other folders and files to mount, read-only unless `:rw` is added.";
+    hide = list types.nonEmptyStr [ "**/.env" ] "Globs of paths in the mounted folders that cannot be read or changed.";
     unsafeMount = flag "Whether to mount paths that are normally refused, such as the home folder.";
     allowGitWrite = flag "Whether the server may write to the workspace's `.git`.";
     state = flag "Whether the server gets a private HOME that lasts between runs.";

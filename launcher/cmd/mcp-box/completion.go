@@ -9,6 +9,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
@@ -104,7 +105,7 @@ func values(root *kong.Node, v *kong.Value, specFile string) (words []string) {
 	case "command":
 		return commands(root)
 	case "server", "state":
-		f, _ := spec.Load(specFile)
+		f, _ := spec.Load(host.Describe(""), specFile)
 		return append(bundled.ServerNames(), f.Names()...)
 	case "id":
 		return state.Claims()

@@ -82,10 +82,12 @@ func probe(p wire.Probe) *wire.Findings {
 		RootWrite: errnoName(os.WriteFile("/.mcp-box-probe", nil, 0o600)),
 		TmpExec:   errnoName(runFrom("/tmp")),
 		Writable:  map[string]bool{},
+		Readable:  map[string]bool{},
 	}
 	for _, path := range p.Paths {
 		var fs unix.Statfs_t
 		f.Writable[path] = unix.Statfs(path, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0
+		f.Readable[path] = !errors.Is(unix.Access(path, unix.R_OK), unix.EACCES)
 	}
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {

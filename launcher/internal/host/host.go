@@ -12,6 +12,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 )
@@ -26,9 +27,18 @@ func caller() policy.User {
 	return policy.User{UID: os.Getuid(), GID: os.Getgid()}
 }
 
+// credentialVariables move a credential store from its usual place.
+var credentialVariables = []string{
+	"GNUPGHOME", "DOCKER_CONFIG", "KUBECONFIG", "PASSWORD_STORE_DIR", "GH_CONFIG_DIR", "CLOUDSDK_CONFIG",
+	"AZURE_CONFIG_DIR", "AWS_SHARED_CREDENTIALS_FILE", "NETRC", "SOPS_AGE_KEY_FILE",
+}
+
 // Describe returns this machine. engineFlag is the --host flag.
 func Describe(engineFlag string) *admit.Host {
-	h := &admit.Host{Caller: caller(), Homes: homes(), LookupEnv: os.LookupEnv, Run: run}
+	h := &admit.Host{
+		Caller: caller(), Homes: homes(), WorkDir: state.Absolute("."), StateDir: state.Dir(),
+		History: history.Store{}, LookupEnv: os.LookupEnv, Run: run,
+	}
 	add := func(kind admit.Place, paths ...string) {
 		for _, path := range paths {
 			h.Places = append(h.Places, kind.At(path))
@@ -37,8 +47,11 @@ func Describe(engineFlag string) *admit.Host {
 	add(admit.LiveFiles, os.Getenv("XDG_RUNTIME_DIR"))
 	add(admit.EngineSocket, sockets(engineFlag)...)
 	add(admit.AgentSocket, os.Getenv("SSH_AUTH_SOCK"))
-	add(admit.OwnState, state.Dir())
-	add(admit.Credentials, filepath.Join(state.ConfigDir(), "secrets"), os.Getenv("GNUPGHOME"), os.Getenv("DOCKER_CONFIG"))
+	add(admit.Credentials, filepath.Join(state.ConfigDir(), "secrets"))
+	for _, name := range credentialVariables {
+		add(admit.Credentials, filepath.SplitList(os.Getenv(name))...)
+	}
+	h.Moved = map[string]string{".config": os.Getenv("XDG_CONFIG_HOME"), ".local/share": os.Getenv("XDG_DATA_HOME")}
 	for _, home := range h.Homes {
 		add(admit.ClientFile, clients.UserFiles(home)...)
 	}

@@ -7,6 +7,7 @@ package launch
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
@@ -35,7 +36,7 @@ func NewScope(engineHost string) Scope {
 // Open reads the spec at path, or the default one, and its lock.
 func Open(path, engineHost string) (s Scope, err error) {
 	s = NewScope(engineHost)
-	s.Spec, err = spec.Load(path)
+	s.Spec, err = spec.Load(s.Machine, path)
 	if err == nil && s.Spec != nil && s.Spec.Lock != nil {
 		s.Lock, err = lock.Parse(s.Spec.LockPath(), s.Spec.Lock)
 	}
@@ -89,7 +90,8 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	}
 	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
-		StateDir: state.Path(state.Servers, t.StateName()),
+		StateHome: state.Path(state.Servers, t.StateName()),
+		Inputs:    slices.Concat(t.Spec.Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
 	}
 	if err := t.findPin(); err != nil {
 		return nil, err
@@ -134,6 +136,20 @@ func (t *Target) findSource() error {
 	t.Source = parsed.MapPaths(state.Absolute)
 	t.Server = t.Source.String()
 	return nil
+}
+
+// neighbours returns the files that the host reads for the spec's other servers.
+func (t *Target) neighbours() (inputs []admit.Input) {
+	if t.Spec == nil {
+		return nil
+	}
+	for _, other := range t.Spec.Servers {
+		if other.Name != t.Entry.Name {
+			p, _, _ := policy.Resolve(policy.Request{Spec: other.Grants}) // the spec's parser has checked them
+			inputs = slices.Concat(inputs, t.Machine.Inputs(p), other.Source.Describe().Inputs)
+		}
+	}
+	return inputs
 }
 
 func (t *Target) findPin() (err error) {

@@ -172,6 +172,16 @@ func Follow(ctx context.Context, files []File, all bool, each func(Record)) erro
 	}
 }
 
+// LastWritten returns when a sandbox's log got its last record, or the present if it has no log.
+func LastWritten(id string) time.Time {
+	for _, f := range Files(id) {
+		if info, err := os.Stat(f.Path); err == nil {
+			return info.ModTime()
+		}
+	}
+	return time.Now()
+}
+
 // WrittenAfter reports whether the log has a record from after t.
 func (f File) WrittenAfter(t time.Time) bool {
 	info, err := os.Stat(f.Path)

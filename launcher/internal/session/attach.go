@@ -29,13 +29,13 @@ func (s *Session) Attach(ctx context.Context, streams Streams) box.Outcome {
 		_, _ = io.Copy(io.Discard, src)
 	}
 	go func() {
-		_, _ = io.Copy(s.box.Stdio(), streams.In)
-		_ = s.box.Stdio().Close()
+		_, _ = io.Copy(s.box.Stdin(), streams.In)
+		_ = s.box.Stdin().Close()
 	}()
 	output := newSink()
 	stderr := background(func() { deliver(streams.Err, s.box.Stderr()) })
 	finished := background(func() {
-		deliver(sinkWriter{output, streams.Out}, s.box.Stdio())
+		deliver(sinkWriter{output, streams.Out}, s.box.Stdout())
 		<-stderr
 		<-s.box.Ended()
 	})

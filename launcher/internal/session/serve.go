@@ -94,13 +94,25 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 
 	cause := errors.New(o.Cause)
 	failedAtStart := !server.Answered() && o.Status < 128
-	if o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart) {
+	if o.Uncovered != nil {
+		ui.Error(cause)
+	} else if o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart) {
 		cause = errors.New(s.diagnose(log, o))
 		ui.Error(cause)
 	}
 	tell := server.Fail(cause)
+	if o.Uncovered != nil && how == endedByItself {
+		// The user did this, perhaps long before the next call, whose error is the one place where they will see why.
+		go tell()
+		select {
+		case <-l.drained:
+		case <-l.output.broken:
+		case <-ctx.Done():
+		}
+		tell = server.Flush
+	}
 	s.finish(o)
-	if how == endedByItself && !server.Answered() {
+	if how == endedByItself && !server.Answered() && o.Uncovered == nil {
 		within(limits.signal, background(tell))
 		within(limits.firstRequest, l.drained) // the request that is to hear of this may not have been sent yet
 		tell = server.Flush

@@ -5,6 +5,7 @@ package session
 import (
 	"context"
 	"os"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -38,6 +40,9 @@ type Session struct {
 	audit   *audit.Log
 	logFile *os.File
 	claim   *state.Claim
+
+	began       time.Time
+	endExposure func()
 }
 
 // Start opens a session and starts its sandbox. Call Serve or Attach next, which end both.
@@ -82,11 +87,34 @@ func (s *Session) startBox(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var exposures []admit.Exposure
+	if s.config.probe == nil { // under which none of the image's code runs
+		exposures = s.config.Plan.Exposures()
+	}
+	s.began = time.Now()
+	if s.endExposure, err = history.Begin(s.id, s.began, exposures); err != nil {
+		return err
+	}
 	s.box, err = box.Start(ctx, box.Config{
 		ID: s.id, Plan: s.config.Plan, Backend: s.config.Backend, Audit: s.audit, Warnf: ui.Warnf,
 		Proxy: *httpproxy.FromEnvironment(), Terminal: s.config.Terminal, Probe: s.config.probe,
 	})
+	if err != nil {
+		s.endExposure()
+	}
 	return err
+}
+
+// kill ends the sandbox, and records until when it could write.
+func (s *Session) kill(why string) box.Outcome {
+	o := s.box.Kill(why, limits.exit)
+	s.endExposure()
+	if o.Uncovered != nil {
+		if end, err := history.Begin(s.id, s.began, o.Uncovered.Inputs); err == nil {
+			end()
+		}
+	}
+	return o
 }
 
 // finish writes the last record. Call it once the sandbox is gone, when nothing else will be recorded.

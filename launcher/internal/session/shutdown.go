@@ -80,7 +80,7 @@ func (s *Session) shutDown(ctx context.Context, how shutdown, delivered <-chan s
 		next := now + 1
 		switch now {
 		case endingInput:
-			go s.box.Stdio().Close() // which blocks behind a write to a server that does not read
+			go s.box.Stdin().Close() // which blocks behind a write to a server that does not read
 			if endsWithin(limits.input) {
 				next = killing
 			}
@@ -88,7 +88,7 @@ func (s *Session) shutDown(ctx context.Context, how shutdown, delivered <-chan s
 			s.box.Signal(how.signal)
 			endsWithin(limits.signal)
 		case killing:
-			o = s.box.Kill(how.why, limits.exit)
+			o = s.kill(how.why)
 			if delivered == nil {
 				next = done
 			}

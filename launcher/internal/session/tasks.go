@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -53,7 +54,7 @@ func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, e
 	log := s.followLog(io.Discard)
 	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	tools, err := filter.Survey(asking, filter.NewConn(s.box.Stdio(), s.box.Stdio()), s.mask, era)
+	tools, err := filter.Survey(asking, filter.NewConn(s.box.Stdout(), s.box.Stdin()), s.mask, era)
 	how := toolsListed
 	if ctx.Err() != nil {
 		how = interrupted(ctx)
@@ -68,9 +69,10 @@ func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, e
 
 // Probed is what the guest found in a sandbox that ran none of the image's code.
 type Probed struct {
-	ID       string
-	Hello    wire.Hello
-	Findings wire.Findings
+	ID            string
+	Hello         wire.Hello
+	Findings      wire.Findings
+	MissingMounts []policy.Mount // not made as they were admitted
 }
 
 // Probe has the guest test a sandbox from inside.
@@ -84,5 +86,5 @@ func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
 	if o.Findings == nil {
 		return Probed{}, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
 	}
-	return Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings}, nil
+	return Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings, MissingMounts: s.box.MissingMounts()}, nil
 }

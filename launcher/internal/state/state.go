@@ -29,6 +29,7 @@ const (
 	Allowed  = "allowed"  // hashes of the specs that the user has approved
 	Archives = "archives" // which image each archive was loaded as
 	Packages = "npm"      // installed package trees
+	Written  = "written"  // the folders that sandboxes could write
 	Servers  = "servers"  // the HOME of each server that has --state
 )
 

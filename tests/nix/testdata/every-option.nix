@@ -13,6 +13,7 @@
         exec = true;
         workspace = "~/my notes:ro";
         mounts = [ "/srv/docs:/docs:rw" ];
+        hide = [ "**/.env" ];
         unsafeMount = true;
         allowGitWrite = true;
         state = true;

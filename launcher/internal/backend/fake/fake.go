@@ -17,6 +17,8 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/history"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // Process is the command of a fake sandbox.
@@ -133,6 +135,7 @@ func receiveOrders(control io.Reader, orders chan<- wire.Order) {
 func Plan(home string, req admit.Request) (*admit.Plan, error) {
 	host := &admit.Host{
 		Caller: policy.User{UID: os.Getuid(), GID: os.Getgid()}, Homes: []string{home}, LookupEnv: os.LookupEnv,
+		StateDir: state.Dir(), History: history.Store{},
 	}
 	draft, err := admit.Check(host, req)
 	if err != nil {

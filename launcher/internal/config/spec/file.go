@@ -29,7 +29,8 @@ type File struct {
 	Servers []Server
 	Lock    []byte // nil if there is none
 
-	data []byte
+	data   []byte
+	folder string // the real one that it was found in
 }
 
 // DefaultPath is the user's own spec, which may not exist.
@@ -41,22 +42,30 @@ func defaultPaths() []string {
 
 // Load reads the spec at path. If path is empty it reads the default spec, and
 // returns nil if there is none. It never looks in the working directory.
-func Load(path string) (*File, error) {
+func Load(h *admit.Host, path string) (*File, error) {
 	if path != "" {
-		return read(state.Absolute(path))
+		return read(h, state.Absolute(path))
 	}
 	for _, path := range defaultPaths() {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return read(path)
+			return read(h, path)
 		}
 	}
 	return nil, nil
 }
 
-func read(path string) (f *File, err error) {
-	f = &File{Path: path}
-	if f.data, err = admit.ReadFile(path, maxSpec); err != nil {
+func read(h *admit.Host, path string) (*File, error) {
+	f := &File{Path: path}
+	inputs := f.Inputs()
+	opened, err := h.Open(inputs[0])
+	if err == nil {
+		f.folder = opened.Folder
+		f.data, err = opened.ReadAll(maxSpec)
+	}
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("cannot read the spec: %w; check the path", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read the spec: %w", err)
 	}
 	if f.Servers, err = Parse(path, f.data); err != nil {
 		return nil, err
@@ -64,10 +73,28 @@ func read(path string) (f *File, err error) {
 	if _, err := os.Lstat(f.LockPath()); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
-	if f.Lock, err = admit.ReadFile(f.LockPath(), maxLock); err != nil {
+	if opened, err = h.Open(inputs[1]); err == nil {
+		f.Lock, err = opened.ReadAll(maxLock)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the lock: %w; mend it, or remove it", err)
 	}
 	return f, nil
+}
+
+// Text is the spec as it was read.
+func (f *File) Text() []byte { return f.data }
+
+// Inputs names the spec and its lock. A nil File has none.
+func (f *File) Inputs() []admit.Input {
+	if f == nil {
+		return nil
+	}
+	kind := admit.ProjectSpec
+	if f.Trusted() {
+		kind = admit.Settings
+	}
+	return []admit.Input{{Kind: kind, Path: f.Path}, {Kind: kind, Path: f.LockPath()}}
 }
 
 // LockPath is where the spec's lock is, or would be.
@@ -98,7 +125,7 @@ func (f *File) Confinement(s Server) admit.Confinement {
 	if f == nil {
 		return admit.Confinement{}
 	}
-	return admit.Confinement{Origin: fmt.Sprintf("%s:%d", f.Path, s.line), Folder: filepath.Dir(f.Path), Paths: s.relative}
+	return admit.Confinement{Origin: fmt.Sprintf("%s:%d", f.Path, s.line), Folder: f.realFolder(), Paths: s.relative}
 }
 
 // Trusted reports whether no sandbox can have edited the spec. A link into the
@@ -108,8 +135,16 @@ func (f *File) Trusted() bool {
 }
 
 func (f *File) approval() (path, digest string) {
-	dir, _ := admit.Resolve(filepath.Dir(f.Path))
-	return state.Path(state.Allowed, state.Hash(dir, filepath.Base(f.Path))), state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
+	path = state.Path(state.Allowed, state.Hash(f.realFolder(), filepath.Base(f.Path)))
+	return path, state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
+}
+
+func (f *File) realFolder() string {
+	if f.folder != "" {
+		return f.folder
+	}
+	folder, _ := admit.Resolve(filepath.Dir(f.Path)) // of a spec that is yet to be written
+	return folder
 }
 
 // Approved returns nil if the spec and its lock may run as they are.

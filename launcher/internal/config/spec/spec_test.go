@@ -23,6 +23,7 @@ servers:
     exec: true
     workspace: ./my é:ro
     mounts: ["~/docs:/docs"]
+    hide: ["**/.env"]
     unsafe-mount: true
     allow-git-write: true
     state: true
@@ -59,7 +60,7 @@ func describe(t *testing.T, text string) string {
 
 func TestEveryKey(t *testing.T) {
 	t.Setenv("HOME", "/home/me")
-	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --mount /home/me/docs:/docs --unsafe-mount --allow-git-write --state " +
+	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --mount /home/me/docs:/docs --hide **/.env --unsafe-mount --allow-git-write --state " +
 		"--network public --allow-host *:81 --ca-file /p/ca.pem --env PORT=010 --env PASSED --secret TOKEN=file:/p/token --env-file /p/.env --profile dev " +
 		"--allow-tool read_* --deny-tool read_key --memory 1g --cpus 0.5 --pids 99 --user 5:6 --runtime runsc --install-scripts]\nshell shell [] false []"
 	for _, saved := range []string{everyKey, "\ufeff" + strings.ReplaceAll(everyKey, "\n", "  \r\n"), "---\n# note\n" + strings.ReplaceAll(everyKey, "\n", " # note\n\n") + "...\n"} {

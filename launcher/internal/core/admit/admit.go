@@ -8,6 +8,7 @@ package admit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -17,15 +18,22 @@ import (
 // Host is what admit is told of the machine. It looks at files itself, but
 // never at the environment.
 type Host struct {
-	Caller    policy.User // the person behind this process
-	Homes     []string    // where ~ leads, then the caller's own if that differs
-	Places    []Place     // what must not be mounted, besides the usual places
+	Caller   policy.User // the person behind this process
+	Homes    []string    // where ~ leads, then the caller's own if that differs
+	WorkDir  string      // where a secret's command runs
+	StateDir string      // mcp-box's own, which no sandbox gets
+	Places   []Place     // what must not be mounted, besides the usual places
+	History  History
+	// Moved says where a folder of the home, such as .config, is kept instead.
+	Moved map[string]string
+
 	LookupEnv func(name string) (value string, set bool)
 	// Run runs a secret's command, and returns its output.
 	Run func(ctx context.Context, command string) ([]byte, error)
 
-	placesOnce sync.Once
-	places     []Place
+	placesOnce, mountPointsOnce sync.Once
+	places                      []Place
+	mountPoints                 map[string]bool
 }
 
 // Request is what the user asked for. Its paths are absolute.
@@ -33,7 +41,11 @@ type Request struct {
 	Server      string
 	Spec, Flags policy.Grants
 	Confined    Confinement
-	StateDir    string // the HOME that --state gives this server
+	StateHome   string // the HOME that --state gives this server
+	// Inputs are the files that the host reads for this server besides those of its grants: a spec, an archive.
+	Inputs []Input
+	// Neighbours lists the inputs of the spec's other servers, which this one must not change either.
+	Neighbours func() []Input
 	// Tools holds the only definitions on offer, by name. It is nil without a lock.
 	Tools map[string][]string
 }
@@ -48,16 +60,57 @@ type Draft struct {
 	host    *Host
 	request Request
 	policy  policy.Policy // as it would be without labels
+	inputs  []Input
+	planned []Exposure       // of its writable mounts, before anything is withheld
+	trails  map[string]trail // by the given path, so that every check is of the same file
 }
 
 // Check refuses a request that no image could make acceptable. It changes nothing on disk.
 func Check(h *Host, req Request) (*Draft, error) {
-	d := &Draft{host: h, request: req}
+	d := &Draft{host: h, request: req, trails: map[string]trail{}}
 	var err error
 	if d.policy, _, err = req.Policy(nil, false); err != nil {
 		return nil, err
 	}
-	return d, d.checkMounts(&d.policy)
+	d.inputs = slices.Concat(req.Inputs, h.Inputs(d.policy))
+	if err := req.Confined.check(d.follow); err != nil {
+		return nil, err
+	}
+	if err := d.checkMounts(&d.policy); err != nil {
+		return nil, err
+	}
+	d.planned = h.exposures(d.policy.Mounts, nil)
+	return d, d.checkLinks(d.policy.Mounts, d.planned)
+}
+
+func (d *Draft) follow(path string) (t trail, err error) {
+	t, known := d.trails[path]
+	if known {
+		return t, nil
+	}
+	if t, err = follow(path); err == nil {
+		d.trails[path] = t
+	}
+	return t, err
+}
+
+// checkLinks looks at the way to every mount and input, with all of them in view.
+func (d *Draft) checkLinks(mounts []policy.Mount, planned []Exposure) error {
+	for _, m := range mounts {
+		if err := d.host.checkLinks(d.trails[m.Given], planned, m.Writable); err != nil {
+			return fmt.Errorf("refusing to mount %s: %w", m.Given, err)
+		}
+	}
+	for _, in := range d.inputs {
+		t, err := d.follow(in.Path)
+		if err != nil || descriptor.MatchString(in.Path) {
+			continue // whoever reads it says what is wrong
+		}
+		if err := d.host.checkLinks(t, planned, false); err != nil {
+			return fmt.Errorf("refusing the %s %s: %w", in.Kind, in.Path, err)
+		}
+	}
+	return nil
 }
 
 // Admit makes the plan for running program on an engine. It changes nothing on
@@ -67,29 +120,38 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
-	if err := d.checkMounts(&p); err != nil {
-		return nil, err
-	}
 	if p.User.From == policy.Default && !engine.Rootless { // where 0:0 is the engine's own user outside
 		p.User.Value = d.host.Caller
+	}
+	if err := d.checkMounts(&p); err != nil { // again, since the labels choose the workspace's mode
+		return nil, err
 	}
 	if err := d.addOwnMounts(&p, program.Trees); err != nil {
 		return nil, err
 	}
-	for _, link := range protect(&p) {
-		notes = append(notes, link+" is a link, so it cannot be made read-only; "+
-			"the server can change what the host executes there")
-	}
-	if err := checkVolumes(p, program.Image); err != nil {
-		return nil, err
-	}
-	ca, err := d.host.Certificates(p.CAFile.Value)
+	covering, err := d.cover(p)
 	if err != nil {
 		return nil, err
 	}
+	exposures := d.host.exposures(p.Mounts, covering.covers)
+	if err := d.checkLinks(p.Mounts, exposures); err != nil {
+		return nil, err
+	}
+	notes = slices.Concat(notes, d.host.mountNotes(p.Mounts), covering.notes)
+	p.Mounts = append(p.Mounts, covering.mounts...)
+	if err := checkVolumes(p, program.Image); err != nil {
+		return nil, err
+	}
+	var ca []byte
+	if p.CAFile.Value != "" {
+		if ca, err = d.host.Certificates(p.CAFile.Value); err != nil {
+			return nil, err
+		}
+	}
 	return &Plan{
-		server: d.request.Server, caller: d.host.Caller, policy: p, notes: notes, tools: cloneTools(d.request.Tools),
+		server: d.request.Server, caller: d.host.Caller, policy: p, tools: cloneTools(d.request.Tools),
 		image: program.Image.clone(), command: slices.Clone(program.Command),
 		values: slices.Concat(program.Env, secrets), ca: slices.Concat(program.CA, ca),
+		notes: notes, covering: covering, exposures: exposures,
 	}, nil
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
-// ParseEnvFile reads KEY=VALUE lines, with comments, "export" and quotes, as
+// parseEnvFile reads KEY=VALUE lines, with comments, "export" and quotes, as
 // secrets. A bare KEY takes its value from lookup. Errors start with the line's
 // number and never quote it.
 //
 // The dotenv libraries all expand $VAR, which corrupts passwords; nothing is expanded here.
-func ParseEnvFile(text string, lookup func(string) (string, bool)) (values []Value, err error) {
+func parseEnvFile(text string, lookup func(string) (string, error)) (values []Value, err error) {
 	for line := 1; text != ""; {
 		v, rest, err := parseAssignment(text, lookup)
 		if err != nil {
@@ -27,7 +27,7 @@ func ParseEnvFile(text string, lookup func(string) (string, bool)) (values []Val
 	return values, nil
 }
 
-func parseAssignment(text string, lookup func(string) (string, bool)) (v Value, rest string, err error) {
+func parseAssignment(text string, lookup func(string) (string, error)) (v Value, rest string, err error) {
 	line, rest, _ := strings.Cut(text, "\n")
 	if isBlank(line) {
 		return v, rest, nil
@@ -41,12 +41,11 @@ func parseAssignment(text string, lookup func(string) (string, bool)) (v Value, 
 		return v, "", err
 	}
 	if !assigned {
-		if v.Text, assigned = lookup(v.Name); !assigned {
-			return v, "", errors.New("this line has no =, and names no variable of the caller's; write KEY=VALUE")
-		}
-		return v, rest, nil
+		v.Text, err = lookup(v.Name)
+		return v, rest, err
 	}
-	if trimmed := strings.TrimLeft(value, " \t"); strings.HasPrefix(trimmed, `"`) || strings.HasPrefix(trimmed, "'") {
+	trimmed := strings.TrimLeft(value, " \t")
+	if strings.HasPrefix(trimmed, `"`) || strings.HasPrefix(trimmed, "'") {
 		v.Text, rest, err = unquote(text[len(line)-len(trimmed):])
 		return v, rest, err
 	}
@@ -76,10 +75,10 @@ func unquote(text string) (value, rest string, err error) {
 			return b.String(), rest, nil
 		}
 		if text[0] == '"' && c == '\\' && i+1 < len(text) && strings.IndexByte(`n"\`, text[i+1]) >= 0 {
-			if i++; text[i] == 'n' {
+			i++
+			c = text[i]
+			if c == 'n' {
 				c = '\n'
-			} else {
-				c = text[i]
 			}
 		}
 		b.WriteByte(c)

@@ -1,11 +1,17 @@
 package admit
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
 
-func lookup(name string) (string, bool) { return "the caller's", name == "SET" }
+func lookup(name string) (string, error) {
+	if name != "SET" {
+		return "", errors.New("this line has no =")
+	}
+	return "the caller's", nil
+}
 
 func TestEnvFile(t *testing.T) {
 	for text, want := range map[string]string{
@@ -18,7 +24,7 @@ func TestEnvFile(t *testing.T) {
 		"\nA=\"hunter2":                                       "2: the quote is never closed",
 		"A='x'hunter2":                                        "1: there is text after",
 	} {
-		values, err := ParseEnvFile(text, lookup)
+		values, err := parseEnvFile(text, lookup)
 		var got []string
 		for _, v := range values {
 			got = append(got, v.Name+"="+v.Text)
@@ -32,9 +38,9 @@ func TestEnvFile(t *testing.T) {
 func FuzzEnvFile(f *testing.F) {
 	f.Add("export A='x'\n# c\nB=\"\\n\" # d\nSET")
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = ParseEnvFile(text, lookup)
+		_, _ = parseEnvFile(text, lookup)
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
-		if values, err := ParseEnvFile(`K="`+quoted+`"`, lookup); err != nil || len(values) != 1 || values[0].Text != text {
+		if values, err := parseEnvFile(`K="`+quoted+`"`, lookup); err != nil || len(values) != 1 || values[0].Text != text {
 			t.Errorf("%q came back as %v: %v", text, values, err)
 		}
 	})

@@ -1,11 +1,12 @@
 package admit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"slices"
 	"syscall"
 
@@ -13,64 +14,142 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
+// A fileID tells one file from another on this kernel.
+type fileID struct{ Device, Inode uint64 }
+
+func identity(info fs.FileInfo) fileID {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS
+}
+
 // A Hold ties a plan to the files as they are when its sandbox starts. With it a
 // box checks that the engine mounted those files, and notices when they change.
 type Hold struct {
-	mounts     []policy.Mount
-	identities map[string]Identity // by a mount's target
-	watched    map[string]string   // a protected name's path, and its fingerprint
+	mounts    []policy.Mount
+	files     map[string]heldFile // by real path
+	otherUser bool                // the sandbox runs as someone whom the user chose
+	vital     []cover
+	watched   map[string]string // a path that the host executes, and its fingerprint
 }
 
-// Identity tells one file from another on this kernel.
-type Identity struct{ Device, Inode uint64 }
-
-func identity(info fs.FileInfo) Identity {
-	stat := info.Sys().(*syscall.Stat_t)
-	return Identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS
+// A heldFile stays open, or a file that replaced it could get its number.
+type heldFile struct {
+	*os.File
+	id fileID
 }
 
-// Hold creates the plan's missing folders, and notes which files it mounts.
+// Hold creates what the plan's mounts lack, and notes which files they are. Release must be called.
 func (p *Plan) Hold() (*Hold, error) {
-	if err := p.createFolders(); err != nil {
+	if err := p.createMissing(); err != nil {
 		return nil, err
 	}
-	h := &Hold{mounts: p.policy.Mounts, identities: map[string]Identity{}, watched: map[string]string{}}
+	h := &Hold{mounts: p.policy.Mounts, files: map[string]heldFile{}, watched: map[string]string{}}
+	h.otherUser = p.policy.User.From != policy.Default
+	var paths []string
 	for _, m := range h.mounts {
-		id, err := Identify(m.Source)
-		if err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			return nil, fmt.Errorf("cannot mount %s: %w; try again", m.Source, err)
+		paths = append(paths, m.Source)
+	}
+	for _, c := range p.covering.covers {
+		if c.vital {
+			h.vital, paths = append(h.vital, c), append(paths, c.path)
+		} else {
+			h.watched[c.path] = fingerprint(c.path)
 		}
-		h.identities[m.Target] = id
-		for _, name := range protectedIn(p.policy, m) {
-			path := filepath.Join(m.Source, name)
-			h.watched[path] = fingerprint(path)
+	}
+	for _, path := range p.covering.watched {
+		h.watched[path] = fingerprint(path)
+	}
+	for _, path := range paths {
+		if err := h.hold(path); err != nil {
+			h.Release()
+			return nil, fmt.Errorf("cannot mount %s: %w; try again", path, err)
 		}
 	}
 	return h, nil
 }
 
-// Release lets go of the files.
-func (h *Hold) Release() {}
-
-// Confirm checks the guest's mount table. The engine looks each path up again
-// after us, and another sandbox may have swapped a link in by then.
-func (h *Hold) Confirm(hello wire.Hello) error {
-	if hello.BootID == "" || hello.BootID != BootID() {
-		return nil // files have other identities there
+func (h *Hold) hold(path string) error {
+	if _, held := h.files[path]; held {
+		return nil
 	}
-	// Targets are not compared: the image's links move them.
-	for _, m := range h.mounts {
-		want := h.identities[m.Target]
-		if !slices.ContainsFunc(hello.Mounts, func(got wire.Mount) bool { return want == Identity{got.Device, got.Inode} }) {
-			return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
-				"check the permissions, and that the engine sees the same files as mcp-box", m.Source, m.Target)
+	file, err := openExactly(path, noAccess)
+	if errors.Is(err, fs.ErrPermission) && bootID() == "" { // macOS cannot refer to a file without reading it
+		info, err := os.Lstat(path)
+		if err == nil {
+			h.files[path] = heldFile{nil, identity(info)}
 		}
+		return err
+	} else if err != nil {
+		return err
 	}
+	info, err := file.Stat()
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	h.files[path] = heldFile{file, identity(info)}
 	return nil
 }
 
-// Watching reports whether Changes can have anything to say.
-func (h *Hold) Watching() bool { return len(h.watched) > 0 }
+// Release lets go of the files.
+func (h *Hold) Release() {
+	for _, file := range h.files {
+		_ = file.Close()
+	}
+}
+
+// Missing returns the mounts that are not in the guest's table as they were admitted. The
+// engine looks each path up again after us, and another sandbox may have swapped a link in by then.
+func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount) {
+	sameKernel := hello.BootID != "" && hello.BootID == bootID() // files have other numbers in another
+	for _, m := range h.mounts {
+		isIt := func(got wire.Mount) bool {
+			// The image's links can move a mount, but not a cover's name in its folder.
+			if m.Role.IsCover() && path.Base(got.Path) != path.Base(m.Target) || !m.Writable && !got.ReadOnly {
+				return false
+			}
+			outOfReach := m.Role.IsCover() && got.Inode == 0 && h.otherUser
+			return h.files[m.Source].id == fileID{got.Device, got.Inode} || outOfReach
+		}
+		if sameKernel && !slices.ContainsFunc(hello.Mounts, isIt) {
+			missing = append(missing, m)
+		}
+	}
+	return missing
+}
+
+// Uncovered is the error for a sandbox that may reach what was to be kept from it.
+type Uncovered struct {
+	path string
+	// Inputs are the files that the host will read again, and that the sandbox could write for a moment.
+	Inputs []Exposure
+}
+
+func (u *Uncovered) Error() string {
+	return u.path + " was replaced or removed on the host, so it is no longer kept from the sandbox, " +
+		"which was ended; start the server again"
+}
+
+// Intact returns an *Uncovered once the host has replaced a file that must stay
+// covered. The kernel drops a mount from a file that is replaced, and editors save that way.
+func (h *Hold) Intact() error {
+	var lost *Uncovered
+	for _, c := range h.vital {
+		if info, err := os.Lstat(c.path); err == nil && identity(info) == h.files[c.path].id {
+			continue
+		}
+		lost = cmp.Or(lost, &Uncovered{path: c.path})
+		if c.input {
+			lost.Inputs = append(lost.Inputs, Exposure{Folder: c.path})
+		}
+	}
+	if lost == nil {
+		return nil
+	}
+	return lost
+}
+
+// Watching reports whether Changes can have anything to say, and whether Intact can.
+func (h *Hold) Watching() (changes, covers bool) { return len(h.watched) > 0, len(h.vital) > 0 }
 
 // Changes names the protected paths that have appeared or changed, each only once.
 func (h *Hold) Changes() (changes []string) {

@@ -1,9 +1,10 @@
 package admit
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,14 +16,24 @@ import (
 func (d *Draft) checkMounts(p *policy.Policy) error {
 	for i := range p.Mounts {
 		m := &p.Mounts[i]
-		resolved, err := Resolve(m.Source)
+		t, err := d.follow(m.Source)
 		if err != nil {
 			return fmt.Errorf("cannot mount %s: %w; check the path", m.Source, err)
 		}
-		if resolved != m.Source {
-			m.Given, m.Source = m.Source, resolved
+		if t.real != m.Source {
+			m.Given, m.Source = m.Source, t.real
 		}
+	}
+	for i := range p.Mounts {
+		m := &p.Mounts[i]
 		decision := d.host.DecideMount(m.Source, m.Writable)
+		if !decision.Refused() && m.Writable && !reopens(*p, *m) {
+			decision = decideProtectedSource(m.Source, p.Protect.Value)
+		}
+		if decision.Verdict == insideGit && !p.UnsafeMount.Value {
+			return fmt.Errorf("refusing to mount %s: %s; add :ro, or accept the risk with --allow-git-write",
+				m.Source, decision.Reason)
+		}
 		if decision.Refused() && !p.UnsafeMount.Value {
 			return fmt.Errorf("refusing to mount %s: %s; mount a narrower folder, or accept the risk with --unsafe-mount",
 				m.Source, decision.Reason)
@@ -35,17 +46,55 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 			return fmt.Errorf("cannot mount %s: it does not exist; create it, or check the path", m.Source)
 		}
 	}
-	if err := checkNesting(p.Mounts); err != nil {
-		return err
+	return checkNesting(*p)
+}
+
+// reopens reports whether m shows a path where another mount would show it
+// anyway. That is how a user makes one protected path writable.
+func reopens(p policy.Policy, m policy.Mount) bool {
+	outer, nested := p.MountAt(path.Dir(m.Target))
+	return nested && filepath.Join(outer.Source, strings.TrimPrefix(m.Target, outer.Target)) == m.Source
+}
+
+// mountNotes warns of mounts that are allowed, but are where programs keep their private files.
+func (h *Host) mountNotes(mounts []policy.Mount) (notes []string) {
+	for _, m := range mounts {
+		if folder := h.privateFolder(m.Source); folder != "" && m.Unsafe == "" && m.Role.IsUsers() {
+			notes = append(notes, fmt.Sprintf("%s is where programs keep settings and often credentials; "+
+				"check what the server gets in %s", folder, m.Source))
+		}
 	}
-	return d.request.Confined.check(p.Mounts)
+	return notes
+}
+
+// exposures returns what a sandbox with these mounts and covers can write.
+func (h *Host) exposures(mounts []policy.Mount, covers []cover) (all []Exposure) {
+	for _, m := range mounts {
+		// A package's folder is written once and renamed. A sandbox that has the state folder could erase the record.
+		if !m.Writable || m.Role == policy.RolePackage || m.Unsafe != "" && within(h.realStateDir(), m.Source) {
+			continue
+		}
+		e := Exposure{Folder: m.Source}
+		for _, c := range covers {
+			if below(c.path, m.Source) && !c.leaky {
+				e.Withheld = append(e.Withheld, Withheld{c.path, c.hidden, c.given})
+			}
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func (h *Host) realStateDir() string {
+	real, _ := Resolve(h.StateDir)
+	return cmp.Or(real, h.StateDir)
 }
 
 // addOwnMounts adds the folders that mcp-box keeps for the server.
 func (d *Draft) addOwnMounts(p *policy.Policy, trees []policy.Mount) error {
 	if p.State.Value {
 		trees = append(slices.Clip(trees), policy.Mount{
-			Role: policy.RoleState, Source: d.request.StateDir, Target: policy.HomeDir, Writable: true, From: p.State.From,
+			Role: policy.RoleState, Source: d.request.StateHome, Target: policy.HomeDir, Writable: true, From: p.State.From,
 		})
 	}
 	for _, m := range trees {
@@ -62,49 +111,38 @@ func (d *Draft) addOwnMounts(p *policy.Policy, trees []policy.Mount) error {
 // must stay inside it, since links may have come with the project.
 type Confinement struct {
 	Origin string // the spec and line, for errors
-	Folder string
+	Folder string // with its links resolved
 	Paths  []string
 }
 
 // Check refuses a path that links lead out of the folder.
-func (c Confinement) Check() error { return c.check(nil) }
+func (c Confinement) Check() error { return c.check(follow) }
 
-// check judges mounts as they were resolved.
-func (c Confinement) check(mounts []policy.Mount) error {
+func (c Confinement) check(follow func(string) (trail, error)) error {
 	for _, path := range c.Paths {
-		dir, dirErr := Resolve(c.Folder)
-		resolved, err := Resolve(path)
-		if err := errors.Join(dirErr, err); err != nil {
+		t, err := follow(path)
+		if err != nil {
 			return fmt.Errorf("%s: %w; check the path", c.Origin, err)
 		}
-		for _, m := range mounts {
-			if m.Given == path && m.From == policy.Spec {
-				resolved = m.Source
-			}
-		}
-		if !policy.Within(resolved, dir) {
+		if !within(t.real, c.Folder) {
 			return fmt.Errorf("%s: %s leads to %s, outside the spec's folder; write that absolute path if it is meant",
-				c.Origin, path, resolved)
+				c.Origin, path, t.real)
 		}
 	}
 	return nil
 }
 
 // checkNesting keeps the engine from making a mount point, as root, in a folder of the user's.
-func checkNesting(mounts []policy.Mount) error {
-	for _, inner := range mounts {
-		var outer policy.Mount
-		for _, m := range mounts {
-			if m.Target != inner.Target && policy.Within(inner.Target, m.Target) && len(m.Target) > len(outer.Target) {
-				outer = m
-			}
-		}
-		if outer.Target == "" {
+func checkNesting(p policy.Policy) error {
+	for _, inner := range p.Mounts {
+		outer, nested := p.MountAt(path.Dir(inner.Target))
+		if !nested {
 			continue
 		}
 		point := filepath.Join(outer.Source, strings.TrimPrefix(inner.Target, outer.Target))
 		if resolved, err := filepath.EvalSymlinks(point); err != nil || resolved != point {
-			return fmt.Errorf("cannot mount at %s: %s is missing or is a link; create it, or mount outside %s", inner.Target, point, outer.Target)
+			return fmt.Errorf("cannot mount at %s: %s is missing or is a link; create it, or mount outside %s",
+				inner.Target, point, outer.Target)
 		}
 	}
 	return nil

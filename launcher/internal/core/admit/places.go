@@ -1,11 +1,12 @@
 package admit
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -54,7 +55,7 @@ func (p Place) At(path string) Place {
 var placesTable string
 
 // usualPlaces reads places.txt.
-func usualPlaces(homes []string) (places []Place) {
+func usualPlaces(homes []string, moved map[string]string) (places []Place) {
 	kinds := map[string]Place{}
 	for _, kind := range []Place{HomeFolder, SharedTmp, LiveFiles, EngineFiles, OwnState, Credentials, Programs} {
 		kinds["["+string(kind.kind)+"]"] = kind
@@ -70,6 +71,11 @@ func usualPlaces(homes []string) (places []Place) {
 			for _, home := range homes {
 				places = append(places, kind.At(home+line[1:]))
 			}
+			for folder, instead := range moved {
+				if rest, found := strings.CutPrefix(line, "~/"+folder+"/"); found && instead != "" {
+					places = append(places, kind.At(instead+"/"+rest))
+				}
+			}
 		default:
 			places = append(places, kind.At(line))
 		}
@@ -80,12 +86,14 @@ func usualPlaces(homes []string) (places []Place) {
 // allPlaces lists each place both as it is named and with its links resolved.
 func (h *Host) allPlaces() []Place {
 	h.placesOnce.Do(func() {
-		for _, p := range slices.Concat(usualPlaces(h.Homes), h.Places) {
+		real := map[string]string{"/": "/"}
+		for _, p := range slices.Concat(usualPlaces(h.Homes, h.Moved), h.Places, []Place{OwnState.At(h.StateDir)}) {
 			if !filepath.IsAbs(p.path) {
 				continue
 			}
-			h.places = append(h.places, p.At(comparable(filepath.Clean(p.path))))
-			if resolved, err := Resolve(p.path); err == nil && resolved != p.path {
+			named := filepath.Clean(p.path)
+			h.places = append(h.places, p.At(comparable(named)))
+			if resolved := resolveCached(named, real); resolved != named {
 				h.places = append(h.places, p.At(comparable(resolved)))
 			}
 		}
@@ -93,12 +101,62 @@ func (h *Host) allPlaces() []Place {
 	return h.places
 }
 
-// comparable gives one spelling to the paths that macOS takes as the same.
-func comparable(path string) string {
-	if runtime.GOOS != "darwin" {
-		return path
+// resolveCached is Resolve for many paths with the same parents. What cannot be resolved stays as it is.
+func resolveCached(path string, real map[string]string) string {
+	if real[path] == "" {
+		parent := resolveCached(filepath.Dir(path), real)
+		resolved, _ := new(trail).walk(parent, filepath.Base(path), "")
+		real[path] = cmp.Or(resolved, filepath.Join(parent, filepath.Base(path)))
 	}
-	return filepath.Join("/", strings.TrimPrefix(strings.ToLower(path), "/system/volumes/data"))
+	return real[path]
+}
+
+// packagedHomes are the patterns of the home folders that packaged apps get inside the user's.
+var packagedHomes = map[string]string{"snap": "*/*", ".snap/data": "*/*", ".var/app": "*", "Library/Containers": "*/Data"}
+
+// packagedPlaces finds the credential stores of the packaged apps that overlap source. Only those that exist count.
+func (h *Host) packagedPlaces(source string) (places []Place) {
+	for _, home := range h.Homes {
+		for folder, pattern := range packagedHomes {
+			root, err := Resolve(home + "/" + folder)
+			if err != nil || !within(source, root) && !within(root, source) {
+				continue
+			}
+			apps, _ := fs.Glob(os.DirFS(root), pattern)
+			for _, app := range apps {
+				places = append(places, storesIn(filepath.Join(root, app))...)
+			}
+		}
+	}
+	return places
+}
+
+func storesIn(appHome string) (places []Place) {
+	flatpaks := map[string]string{".config": appHome + "/config", ".local/share": appHome + "/data"}
+	for _, p := range usualPlaces([]string{appHome}, flatpaks) {
+		if p.kind != Credentials.kind || !within(p.path, appHome) {
+			continue
+		}
+		if real, err := filepath.EvalSymlinks(p.path); err == nil {
+			places = append(places, p.At(comparable(real)))
+		}
+	}
+	return places
+}
+
+// privateFolder returns the hidden folder of the home that holds a real path, if one does.
+func (h *Host) privateFolder(path string) string {
+	for _, home := range h.Homes {
+		real, err := Resolve(home)
+		if err != nil || !below(path, real) || real == "/" {
+			continue
+		}
+		top, _, _ := strings.Cut(path[len(real)+1:], "/")
+		if top[0] == '.' || top == "snap" || top == "Library" {
+			return filepath.Join(real, top)
+		}
+	}
+	return ""
 }
 
 // DecideMount says whether source, a path with its links resolved, is safe to mount.
@@ -106,7 +164,7 @@ func (h *Host) DecideMount(source string, writable bool) policy.Decision {
 	if info, err := os.Stat(source); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
 		return policy.Refuse(notAFile, "it is a socket, a pipe or a device")
 	}
-	return decideMount(comparable(source), writable, h.allPlaces())
+	return decideMount(comparable(source), writable, slices.Concat(h.allPlaces(), h.packagedPlaces(source)))
 }
 
 // decideMount gives the reason that holds for a read-only mount too, if there is one.

@@ -1,11 +1,7 @@
 package admit
 
 import (
-	"errors"
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -23,7 +19,10 @@ type Plan struct {
 	values  []Value
 	ca      []byte
 	tools   map[string][]string
-	notes   []string
+
+	notes     []string
+	covering  *covering
+	exposures []Exposure
 }
 
 // Server is the name that the user gave.
@@ -58,6 +57,21 @@ func cloneTools(tools map[string][]string) map[string][]string {
 // Notes tell the user what was asked for and not given, and what is not protected.
 func (p *Plan) Notes() []string { return slices.Clone(p.notes) }
 
+// Gaps name what should be protected or hidden and is not. They are among the Notes.
+func (p *Plan) Gaps() []string { return slices.Clone(p.covering.gaps) }
+
+// Aliases are other spellings of protected and hidden paths, which may go round their covers.
+func (p *Plan) Aliases() []string { return slices.Clone(p.covering.aliases) }
+
+// Exposures are what the sandbox can write. They must be in the History before it starts.
+func (p *Plan) Exposures() []Exposure {
+	all := slices.Clone(p.exposures)
+	for i := range all {
+		all[i].Withheld = slices.Clone(all[i].Withheld)
+	}
+	return all
+}
+
 // Home is the image's own HOME, unless an empty folder there would hide its programs.
 func (p *Plan) Home() string {
 	home := strings.TrimSuffix(p.image.Getenv("HOME"), "/")
@@ -68,22 +82,4 @@ func (p *Plan) Home() string {
 		return policy.HomeDir
 	}
 	return home
-}
-
-// createFolders makes the workspace and the state folder, if they are missing.
-func (p *Plan) createFolders() error {
-	for _, m := range p.policy.Mounts {
-		switch m.Role {
-		case policy.RoleWorkspace:
-			if err := MakeDir(m.Source, 0o777, p.caller); err != nil {
-				return fmt.Errorf("cannot create the workspace: %w; choose a folder that you can write to", err)
-			}
-		case policy.RoleState:
-			err := errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
-			if err != nil {
-				return fmt.Errorf("cannot create the server's state: %w; mend the state folder's permissions", err)
-			}
-		}
-	}
-	return nil
 }

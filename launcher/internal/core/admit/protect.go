@@ -1,37 +1,229 @@
 package admit
 
 import (
+	"errors"
+	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
-// protect adds a read-only mount over each protected name in p's writable
-// folders. It returns the names that are links, which cannot be covered: a bind
-// through a link would expose its target.
-func protect(p *policy.Policy) (links []string) {
-	for _, m := range slices.Clone(p.Mounts) {
-		for _, name := range protectedIn(*p, m) {
-			source, target := filepath.Join(m.Source, name), path.Join(m.Target, name)
-			info, err := os.Lstat(source)
-			switch {
-			case err != nil || slices.ContainsFunc(p.Mounts, func(own policy.Mount) bool { return own.Target == target }):
-			case info.IsDir() || info.Mode().IsRegular():
-				p.Mounts = append(p.Mounts, policy.Mount{Role: policy.RoleProtected, Source: source, Target: target, From: p.Protect.From})
-			default:
-				links = append(links, source)
+// The names whose contents the host, or its editors and agents, later execute.
+var (
+	gitNames   = []string{".git", ".githooks"}
+	otherNames = []string{
+		".husky", ".hg", ".jj", ".mcp.json", ".envrc", ".direnv", ".devcontainer", ".devcontainer.json",
+		".vscode", ".idea", ".zed", ".cursor", ".windsurf", ".devin", ".kiro", ".roo", ".kilocode", ".continue",
+		".claude", ".codex", ".gemini", ".qwen", ".amazonq", ".junie", ".openclaw",
+		".opencode", "opencode.json", "opencode.jsonc",
+	}
+)
+
+// unsearched are folders of installed packages. They are large, and no one opens them as a project.
+var unsearched = []string{"node_modules", "site-packages", "__pycache__"}
+
+// Bounds of the search in one writable folder, which every start waits for.
+const (
+	maxSearchedFolders = 5000
+	maxSearchedEntries = 100_000
+	maxFound           = 200
+)
+
+func protectedNames(level policy.Protection) []string {
+	switch level {
+	case policy.ProtectNothing:
+		return nil
+	case policy.ProtectAllButGit:
+		return otherNames
+	}
+	return slices.Concat(gitNames, otherNames)
+}
+
+// The verdicts on a writable mount of something that is protected wherever it lies in a mounted folder.
+const (
+	insideGit       policy.Verdict = "git"
+	insideProtected policy.Verdict = "protected"
+)
+
+func decideProtectedSource(source string, level policy.Protection) policy.Decision {
+	names, inner := protectedNames(level), ""
+	for dir := range upwards(source) {
+		name := strings.ToLower(filepath.Base(dir))
+		// Agents keep the checkouts that they work in among their settings.
+		agentsCheckout := inner == "worktrees" && dir != filepath.Dir(source) || inner == "workspace"
+		switch {
+		case level == policy.ProtectAll && (slices.Contains(gitNames, name) || isGitFolder(dir)):
+			return policy.Refuse(insideGit, "git runs what is in "+dir+", and it would be writable")
+		case slices.Contains(names, name) && !agentsCheckout:
+			return policy.Refuse(insideProtected, "the host runs what is in "+dir+", and it would be writable")
+		}
+		inner = name
+	}
+	return policy.Allow()
+}
+
+// protect covers what the host executes in p's writable folders.
+func (d *Draft) protect(c *covering, p policy.Policy) error {
+	for _, m := range p.Mounts {
+		if !m.Writable || !m.Role.IsUsers() || p.Protect.Value == policy.ProtectNothing {
+			continue
+		}
+		s := &search{
+			host: d.host, covering: c, root: m.Source, from: p.Protect.From,
+			names: protectedNames(p.Protect.Value), git: p.Protect.Value == policy.ProtectAll, seen: map[string]bool{},
+		}
+		if err := s.run(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A search looks through one writable folder, nearest paths first.
+type search struct {
+	*covering
+	host         *Host
+	root         string
+	names        []string
+	git          bool
+	from         policy.Source
+	seen         map[string]bool // the paths that were protected
+	gitFilesRead int
+	named        []trail // by git's settings, or by a link
+}
+
+func (s *search) run() error {
+	if info, err := os.Stat(s.root); err == nil && !info.IsDir() {
+		return nil
+	}
+	for _, name := range s.names { // whatever the bounds, and present or not
+		s.watched = append(s.watched, filepath.Join(s.root, name))
+		s.protectName(filepath.Join(s.root, name))
+	}
+	if s.git {
+		s.protectEnclosingRepository()
+	}
+	if !s.walk() {
+		s.gap("%s is too large to search in full, so deep in it a repository or an editor's settings may be writable; "+
+			"mount a narrower folder", s.root)
+		// A server could have filled the folder in order to push something out of the search.
+		earlier, err := s.host.History.Exposures(s.root)
+		if err != nil {
+			return err
+		}
+		for _, e := range earlier {
+			for _, w := range e.Withheld {
+				if s.isProtectedName(filepath.Base(w.Path)) || s.git && isGitFolder(w.Path) {
+					s.protectName(w.Path)
+				}
 			}
 		}
 	}
-	return links
+	s.reportOpenWays()
+	return nil
 }
 
-func protectedIn(p policy.Policy, m policy.Mount) []string {
-	if !m.Writable || m.Role != policy.RoleWorkspace && m.Role != policy.RoleMount {
-		return nil
+// walk reports whether it reached every folder.
+func (s *search) walk() (complete bool) {
+	queue, entries := []string{s.root}, 0
+	for folders := 0; len(queue) > 0; folders++ {
+		dir := queue[0]
+		queue = queue[1:]
+		found, err := readFolder(dir, maxSearchedEntries-entries+1)
+		entries += len(found)
+		if errors.Is(err, fs.ErrPermission) {
+			s.protectLocked(dir)
+		}
+		if s.git && dir != s.root && slices.ContainsFunc(found, isHead) && isGitFolder(dir) {
+			s.protectPath(dir)
+			s.protectGitFolder(dir, dir)
+			continue
+		}
+		for _, entry := range found {
+			name := entry.Name()
+			switch {
+			case s.isProtectedName(name) && len(s.seen) >= maxFound && dir != s.root:
+				return false
+			case s.isProtectedName(name):
+				s.protectName(dir + "/" + name)
+			case entry.IsDir() && !slices.Contains(unsearched, name) && !s.host.isMountPoint(dir+"/"+name):
+				queue = append(queue, dir+"/"+name)
+			}
+		}
+		if entries > maxSearchedEntries || folders >= maxSearchedFolders {
+			return false
+		}
 	}
-	return p.ProtectedNames()
+	return true
+}
+
+func isHead(entry fs.DirEntry) bool { return entry.Name() == "HEAD" }
+
+func (s *search) isProtectedName(name string) bool {
+	mayBe := name[0] == '.' || name[0] == 'o' || name[0] == 'O' // most names are ruled out here
+	return mayBe && slices.ContainsFunc(s.names, func(n string) bool { return strings.EqualFold(n, name) })
+}
+
+// protectLocked deals with a folder that cannot be searched. If it is the
+// caller's, the server could have locked it in order to open it again later.
+func (s *search) protectLocked(dir string) {
+	var stat unix.Stat_t
+	if dir != s.root && unix.Lstat(dir, &stat) == nil && int(stat.Uid) == s.host.Caller.UID {
+		s.protectPath(dir)
+	} else if dir == s.root || stat.Mode&0o011 != 0 {
+		s.gap("%s cannot be searched, so what the host executes there may be writable; mend its permissions", dir)
+	}
+}
+
+func (s *search) protectName(path string) {
+	if _, err := os.Lstat(path); err != nil || s.seen[path] {
+		return
+	}
+	s.protectPath(path)
+	if s.git && strings.EqualFold(filepath.Base(path), ".git") {
+		s.protectRepository(filepath.Dir(path), path)
+	}
+}
+
+// protectPath covers what path leads to, if the folder shows that.
+func (s *search) protectPath(path string) {
+	if s.seen[path] {
+		return
+	}
+	t, err := follow(path)
+	if err != nil {
+		t.real = ""
+	}
+	_, absent := os.Lstat(t.real)
+	if absent == nil && s.host.shows(s.root, t.real) {
+		s.covers = append(s.covers, cover{path: t.real, from: s.from})
+	}
+	if slices.ContainsFunc(t.stops(), func(stop string) bool { return within(stop, s.root) }) || within(s.root, t.real) {
+		s.seen[path], s.named, s.watched = true, append(s.named, t), append(s.watched, path)
+	}
+}
+
+// reportOpenWays names what the host executes that no mount can cover: a link, a
+// path that is absent, or the whole folder.
+func (s *search) reportOpenWays() {
+	open := func(path string) bool {
+		return s.host.shows(s.root, path) && !slices.ContainsFunc(s.covers, func(c cover) bool { return within(path, c.path) })
+	}
+	for _, t := range s.named {
+		i := slices.IndexFunc(t.links, func(l link) bool { return open(l.path) })
+		switch {
+		case i >= 0:
+			s.gap("%s is a link, so it cannot be made read-only; the server can change what the host executes there",
+				t.links[i].path)
+		case open(t.real):
+			s.gap("git is set to run what is at %s, which is absent, so the server can create it; create it first", t.real)
+		case t.real != "" && within(s.root, t.real):
+			s.gap("git is set to run what is in %s, which is mounted writable; mount it read-only", t.real)
+		}
+	}
 }

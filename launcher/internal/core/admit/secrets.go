@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -23,26 +26,21 @@ type Value struct {
 	Secret     bool
 }
 
-// ReadValues finds the values of the granted variables: env files first, so that a variable
-// granted by name wins. A plain variable that the caller lacks is left out.
+// ReadValues finds the values of the granted variables: env files first, so that
+// a variable granted by name wins. A plain variable that the caller lacks is left out.
 func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
-	p := d.policy
-	for _, file := range p.EnvFiles {
-		text, err := ReadText(file.Value, maxFile)
+	for _, file := range d.policy.EnvFiles {
+		parsed, err := d.readEnvFile(file.Value)
 		if err != nil {
-			return nil, fmt.Errorf("reading the env file: %w", err)
-		}
-		parsed, err := ParseEnvFile(string(text), d.host.LookupEnv)
-		if err != nil {
-			return nil, fmt.Errorf("%s:%w", file.Value, err)
+			return nil, err
 		}
 		values = append(values, parsed...)
 	}
-	for _, v := range p.Variables {
+	for _, v := range d.policy.Variables {
 		if _, set := d.host.LookupEnv(v.Ref); !v.Secret && v.Kind == policy.FromEnv && !set {
 			continue
 		}
-		text, err := d.value(ctx, v)
+		text, err := d.readValue(ctx, v)
 		if err == nil && v.Secret && text == "" {
 			err = fmt.Errorf("its %s source is empty; give it a value", v.Kind)
 		}
@@ -53,43 +51,99 @@ func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
 	}
 	for _, v := range values {
 		if len(v.Text) > maxValue || strings.Contains(v.Text, "\x00") {
-			return nil, fmt.Errorf("the value of %s is over %d KiB or is not text; mount it as a file instead", v.Name, maxValue>>10)
+			return nil, fmt.Errorf("the value of %s is over %d KiB or is not text; mount it as a file instead",
+				v.Name, maxValue>>10)
 		}
 	}
 	return values, nil
 }
 
-func (d *Draft) value(ctx context.Context, v policy.Variable) (string, error) {
-	var data []byte
-	var err error
+func (d *Draft) readEnvFile(path string) ([]Value, error) {
+	var text string
+	file, err := d.host.open(Input{EnvFile, path}, d.planned, os.O_RDONLY)
+	if err == nil {
+		text, err = file.ReadText(maxFile)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the env file: %w", err)
+	}
+	values, err := parseEnvFile(text, func(name string) (string, error) {
+		value, set := d.host.LookupEnv(name)
+		switch {
+		case !set: // The name is not shown: it may be a secret on a line of its own.
+			return "", errors.New("this line has no =, and names no variable of the caller's; write KEY=VALUE")
+		case file.Exposed:
+			return "", fmt.Errorf("this line asks for your $%s, and a sandbox can write in the file's folder; "+
+				"remove it, and if it is meant add --secret %[1]s=env:%[1]s", name)
+		}
+		return value, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", path, err)
+	}
+	return values, nil
+}
+
+func (d *Draft) readValue(ctx context.Context, v policy.Variable) (text string, err error) {
 	switch v.Kind {
 	case policy.Literal:
 		return v.Ref, nil
 	case policy.FromEnv:
 		text, set := d.host.LookupEnv(v.Ref)
 		if !set {
-			return "", fmt.Errorf("$%s is not set; export it, or use file: or cmd:, since most clients strip the environment", v.Ref)
+			return "", fmt.Errorf("$%s is not set; export it, or use file: or cmd:, "+
+				"since most clients strip the environment", v.Ref)
 		}
 		return text, nil
 	case policy.FromFile:
-		if data, err = ReadText(v.Ref, maxValue); err != nil {
-			return "", fmt.Errorf("%w; check the file", err)
-		}
+		text, err = d.readSecretFile(v.Ref)
 	case policy.FromCommand:
-		if data, err = d.host.Run(ctx, v.Ref); err != nil {
-			return "", fmt.Errorf("its command failed (%w); run it by hand to see why", err)
+		text, err = d.runSecretCommand(ctx, v.Ref)
+	}
+	return strings.TrimRight(text, "\r\n"), err
+}
+
+func (d *Draft) readSecretFile(path string) (string, error) {
+	file, err := d.host.open(Input{SecretFile, path}, d.planned, os.O_RDONLY)
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", fmt.Errorf("%w; check the file", err)
+	} else if err != nil {
+		return "", err
+	}
+	return file.ReadText(maxValue)
+}
+
+// runSecretCommand cannot hand the shell the files that it checked. So none of
+// them may be within reach of a sandbox that is running, which could swap it.
+func (d *Draft) runSecretCommand(ctx context.Context, command string) (string, error) {
+	for _, in := range d.host.namedBy(command) {
+		file, err := d.host.open(in, d.planned, noAccess)
+		if err != nil {
+			return "", err
+		}
+		_ = file.Close()
+		if in.Kind == namedFolder {
+			continue
+		}
+		if err := d.host.checkNoWriterRuns(file.trail); err != nil {
+			return "", err
 		}
 	}
-	return strings.TrimRight(string(data), "\r\n"), nil
+	output, err := d.host.Run(ctx, command)
+	if err != nil {
+		return "", fmt.Errorf("its command failed (%w); run it by hand to see why", err)
+	}
+	return string(output), nil
 }
 
 // Certificates returns the certificates in a PEM or DER file, as PEM, and
-// nothing else: such files sometimes hold a private key too. An empty path has none.
+// nothing else: such files sometimes hold a private key too.
 func (h *Host) Certificates(path string) ([]byte, error) {
-	if path == "" {
-		return nil, nil
+	var data []byte
+	file, err := h.Open(Input{CAFile, path})
+	if err == nil {
+		data, err = file.ReadAll(maxFile)
 	}
-	data, err := ReadFile(path, maxFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the CA file: %w", err)
 	}

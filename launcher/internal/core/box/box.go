@@ -11,6 +11,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -54,11 +55,12 @@ type Box struct {
 	control, stdio, stderr *yamux.Stream
 	orders                 chan wire.Order
 
-	workers sync.WaitGroup
-	ended   chan struct{} // closed after the guest's last event
-	killed  chan struct{} // closed once the sandbox is gone
-	kill    sync.Once
-	outcome Outcome
+	workers   sync.WaitGroup
+	ended     chan struct{} // closed after the guest's last event
+	killed    chan struct{} // closed once the sandbox is gone
+	uncovered atomic.Pointer[admit.Uncovered]
+	kill      sync.Once
+	outcome   Outcome
 
 	// These are written by a worker, and read once all have returned.
 	exit             *wire.Exit
@@ -165,7 +167,11 @@ func (b *Box) checkHello() error {
 		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; " +
 			"mcp-box verify shows which, and mcp-box doctor the fix")
 	}
-	return b.hold.Confirm(h)
+	if missing := b.MissingMounts(); len(missing) > 0 {
+		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
+			"check the permissions, and that the engine sees the same files as mcp-box", missing[0].Source, missing[0].Target)
+	}
+	return b.hold.Intact()
 }
 
 func (b *Box) startMessage() wire.Start {
@@ -198,19 +204,39 @@ func (b *Box) warn(kind, text string) error {
 // the plan's rules applied. stray gets its output that is not JSON-RPC.
 func (b *Box) Connect(stray io.Writer) *filter.Filter {
 	return filter.New(filter.Config{
-		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray,
+		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray, Intact: b.Intact,
 		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts,
-	}, filter.NewConn(b.stdio, b.stdio))
+	}, filter.NewConn(b.Stdout(), b.stdio))
 }
 
-// Stdio is the command's input and output, unfiltered. Closing it closes only the input.
-func (b *Box) Stdio() io.ReadWriteCloser { return b.stdio }
+// Stdin is the command's input, unfiltered.
+func (b *Box) Stdin() io.WriteCloser { return b.stdio }
+
+// Stdout is the command's output, unfiltered and unmasked.
+func (b *Box) Stdout() io.Reader { return guardedReader{b, b.stdio} }
 
 // Stderr is the command's standard error, unmasked.
-func (b *Box) Stderr() io.Reader { return b.stderr }
+func (b *Box) Stderr() io.Reader { return guardedReader{b, b.stderr} }
+
+// A guardedReader gives nothing that was written after a cover dropped.
+type guardedReader struct {
+	box    *Box
+	stream io.Reader
+}
+
+func (g guardedReader) Read(p []byte) (int, error) {
+	n, err := g.stream.Read(p)
+	if lost := g.box.Intact(); lost != nil {
+		return 0, lost
+	}
+	return n, err
+}
+
+// Wanted returns the flags that would have granted the hosts that were denied.
+func (b *Box) Wanted() []string { return b.gate.Wanted() }
 
 // Hello is what the guest saw before any other code ran.
 func (b *Box) Hello() wire.Hello { return b.hello }
 
-// Wanted returns the flags that would have granted the hosts that were denied.
-func (b *Box) Wanted() []string { return b.gate.Wanted() }
+// MissingMounts are those that the engine did not make as they were admitted. Only a box with a probe starts with any.
+func (b *Box) MissingMounts() []policy.Mount { return b.hold.Missing(b.hello) }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -25,6 +26,8 @@ type Outcome struct {
 	// Failed means that Cause is news to the user: the command did not just run and exit.
 	Failed   bool
 	Findings *wire.Findings
+	// Uncovered is set if the sandbox was ended because it could reach too much.
+	Uncovered *admit.Uncovered
 }
 
 // Failure is the outcome of a fault that is not the command's.
@@ -52,6 +55,9 @@ func (b *Box) Kill(why string, grace time.Duration) Outcome {
 		b.hold.Release()
 
 		switch violation := cmp.Or(b.controlViolation, b.gateViolation); {
+		case b.uncovered.Load() != nil:
+			b.outcome = Failure(b.uncovered.Load().Error())
+			b.outcome.Uncovered = b.uncovered.Load()
 		case violation != nil:
 			b.outcome = Failure(violation.Error() + ", and was ended")
 		case b.exit != nil:

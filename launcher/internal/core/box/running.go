@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 const (
-	queuedOrders  = 64
+	queuedOrders = 64
+	// How often the host's files are looked at. Covers are also checked for each message.
 	watchInterval = time.Second
+	coverInterval = 200 * time.Millisecond
 )
 
 // Ended is closed when the command has ended or the stream to it is lost.
@@ -79,20 +83,48 @@ func limitText(limit wire.Limit, p policy.Policy) string {
 	return ""
 }
 
-// watchFiles reports protected names that change, and looks once more when the sandbox is gone.
+// watchFiles reports protected paths that change and covers that drop. It looks once more when the sandbox is gone.
 func (b *Box) watchFiles() {
-	for running := true; running; {
-		var tick <-chan time.Time
-		if b.hold.Watching() {
-			tick = time.After(watchInterval)
-		}
+	var changesDue, coversDue <-chan time.Time
+	changes, covers := b.hold.Watching()
+	if changes {
+		changesDue = time.Tick(watchInterval)
+	}
+	if covers {
+		coversDue = time.Tick(coverInterval)
+	}
+	for {
 		select {
+		case <-coversDue:
+			_ = b.Intact()
+		case <-changesDue:
+			b.reportChanges()
 		case <-b.killed:
-			running = false
-		case <-tick:
-		}
-		for _, change := range b.hold.Changes() {
-			_ = b.warn("protected-path", change+" during the run, and the host may execute it; review it first")
+			_ = b.Intact()
+			b.reportChanges()
+			return
 		}
 	}
+}
+
+func (b *Box) reportChanges() {
+	for _, change := range b.hold.Changes() {
+		_ = b.warn("protected-path", change+" during the run, and the host may execute it; review it first")
+	}
+}
+
+// Intact returns nil while all that must be kept from the sandbox still is.
+// Otherwise it ends the sandbox at once, and returns the same error from then on.
+func (b *Box) Intact() error {
+	if b.uncovered.Load() == nil {
+		lost, found := errors.AsType[*admit.Uncovered](b.hold.Intact())
+		if !found {
+			return nil
+		}
+		if b.uncovered.CompareAndSwap(nil, lost) {
+			go b.disconnect()
+			_ = b.config.Audit.Record(audit.Warning, audit.Fields{"kind": "uncovered", "reason": lost.Error()})
+		}
+	}
+	return b.uncovered.Load()
 }

@@ -146,6 +146,10 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 		if code, err := f.admitCall(m); err != nil {
 			return refuse(code, err)
 		}
+	default:
+		if err := f.failed(); err != nil {
+			return refuse(codeInternal, err)
+		}
 	}
 	if m.id.Exists() {
 		if err := f.expect(m.id, q); err != nil {

@@ -33,7 +33,9 @@ type Config struct {
 	// Pinned holds the only definitions on offer, by name and as Canonical gives them. It is nil without a lock.
 	Pinned map[string][]string
 	Mounts []policy.Mount // for roots
-	Stray  io.Writer      // gets server output that is not JSON-RPC
+	// Intact is asked before each request passes, and refuses it with an error.
+	Intact func() error
+	Stray  io.Writer // gets server output that is not JSON-RPC
 }
 
 // A Filter is a Conn to a server, with the policy applied. Send takes the
@@ -230,8 +232,12 @@ func (f *Filter) abandon(q *request, outcome, reason string) string {
 
 func (f *Filter) failed() error {
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.failure
+	failure := f.failure
+	f.mu.Unlock()
+	if failure != nil {
+		return failure
+	}
+	return f.Intact()
 }
 
 // Refusing returns a filter with no server, which answers every request with cause.
@@ -243,7 +249,10 @@ func Refusing(cause error) *Filter {
 
 // unrecordedConfig is for a filter through which no call passes.
 func unrecordedConfig(masker *mask.Masker) Config {
-	return Config{Audit: unrecorded{}, Warnf: func(string, ...any) {}, Mask: masker, Stray: io.Discard}
+	return Config{
+		Audit: unrecorded{}, Warnf: func(string, ...any) {}, Mask: masker, Stray: io.Discard,
+		Intact: func() error { return nil },
+	}
 }
 
 type unrecorded struct{}

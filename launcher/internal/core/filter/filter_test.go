@@ -56,7 +56,8 @@ func (r *rig) Record(event string, fields audit.Fields) error {
 
 func newRig(t testing.TB, rules ...policy.ToolRule) *rig {
 	r := &rig{}
-	config := Config{Audit: r, Warnf: func(string, ...any) {}, Mask: &mask.Masker{}, Rules: rules, Stray: &r.stray}
+	config := unrecordedConfig(&mask.Masker{})
+	config.Audit, config.Rules, config.Stray = r, rules, &r.stray
 	r.Filter = New(config, NewConn(strings.NewReader(""), &r.toServer))
 	t.Cleanup(r.Close)
 	go func() {

@@ -15,6 +15,7 @@ import (
 type Grants struct {
 	Workspace      string   `name:"workspace" key:"workspace" short:"w" placeholder:"DIR[:ro]" help:"Mount a folder at /workspace; it is created if missing."`
 	Mounts         []string `name:"mount" key:"mounts" sep:"none" placeholder:"HOST:PATH[:rw]" help:"Mount another folder or file, read-only unless :rw."`
+	Hide           []string `name:"hide" key:"hide" sep:"none" placeholder:"GLOB" help:"Keep the matching paths in a mounted folder from being read or changed; ** is any depth."`
 	UnsafeMount    bool     `name:"unsafe-mount" key:"unsafe-mount" help:"Mount a path that is normally refused. This is audited."`
 	AllowGitWrite  bool     `name:"allow-git-write" key:"allow-git-write" help:"Let the server write to .git, and so plant hooks that the host runs."`
 	State          bool     `name:"state" key:"state" help:"Give the server a private HOME that lasts between runs."`

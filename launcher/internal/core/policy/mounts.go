@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // Role says why a mount exists.
@@ -18,7 +20,15 @@ const (
 	RoleProtected Role = "protected"
 	RoleState     Role = "state"
 	RolePackage   Role = "package"
+	RoleHidden    Role = "hidden" // an unreadable file or folder, on top of one of the user's
+	RolePinned    Role = "pinned" // a folder on top of itself, so that it cannot be renamed
 )
+
+// IsUsers reports whether the user named the mount.
+func (r Role) IsUsers() bool { return r == RoleWorkspace || r == RoleMount }
+
+// IsCover reports whether the mount lies on top of another, to keep something from the sandbox.
+func (r Role) IsCover() bool { return r == RoleProtected || r == RoleHidden || r == RolePinned }
 
 // Mount is a host path that the sandbox can see.
 type Mount struct {
@@ -31,6 +41,8 @@ type Mount struct {
 	Given string `json:"given,omitempty"`
 	// Unsafe is the refusal that --unsafe-mount overrode.
 	Unsafe string `json:"unsafe,omitempty"`
+	// Hides is the host path that a hidden mount covers.
+	Hides string `json:"hides,omitempty"`
 }
 
 // Mode is "ro" or "rw".
@@ -41,7 +53,12 @@ func (m Mount) Mode() string {
 	return "ro"
 }
 
-func (m Mount) String() string { return fmt.Sprintf("%s -> %s (%s)", m.Source, m.Target, m.Mode()) }
+func (m Mount) String() string {
+	if m.Role == RoleHidden {
+		return fmt.Sprintf("%s at %s", m.Hides, m.Target)
+	}
+	return fmt.Sprintf("%s -> %s (%s)", m.Source, m.Target, m.Mode())
+}
 
 // Within reports whether the clean path p is dir or lies below it.
 func Within(p, dir string) bool {
@@ -105,6 +122,17 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
 
+func (r *resolver) addHide(glob string, from Source) error {
+	if path.Clean("/"+glob) == "/" || !doublestar.ValidatePattern(glob) {
+		return fmt.Errorf("%q is not a pattern; write one such as .env, secrets or **/*.pem", glob)
+	}
+	if slices.Contains(strings.Split(glob, "/"), "..") || strings.HasPrefix(glob, "!") {
+		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; name what to hide in a mounted folder", glob)
+	}
+	r.Hide = append(r.Hide, Setting[string]{glob, from})
+	return nil
+}
+
 // place lets a flag replace the spec's mount at the same path.
 func (r *resolver) place(m Mount, from Source) error {
 	m.From = from
@@ -128,23 +156,6 @@ const (
 	ProtectAllButGit Protection = "all-but-git"
 	ProtectNothing   Protection = "nothing"
 )
-
-// ProtectedNames returns the names, at the top of a writable folder, whose
-// contents the host or its editors and agents later execute.
-func (p Policy) ProtectedNames() []string {
-	names := []string{
-		".git", ".husky", ".mcp.json", ".envrc", ".direnv", ".devcontainer",
-		".vscode", ".idea", ".zed", ".cursor", ".windsurf", ".devin",
-		".claude", ".codex", ".gemini", ".openclaw", ".opencode", "opencode.json", "opencode.jsonc",
-	}
-	switch p.Protect.Value {
-	case ProtectNothing:
-		return nil
-	case ProtectAllButGit:
-		return names[1:]
-	}
-	return names
-}
 
 // MountAt returns the mount that shows a path of the sandbox, if any does.
 func (p Policy) MountAt(path string) (closest Mount, found bool) {

@@ -49,6 +49,7 @@ type Policy struct {
 	Profile        Setting[string]     `json:"profile"`
 	User           Setting[User]       `json:"user"` // by default the caller, whom admit fills in
 	Mounts         []Mount             `json:"mounts"`
+	Hide           []Setting[string]   `json:"hide"`
 	UnsafeMount    Setting[bool]       `json:"unsafe_mount"`
 	Protect        Setting[Protection] `json:"protect"`
 	State          Setting[bool]       `json:"state"`
@@ -73,6 +74,7 @@ func Strict() Policy {
 		Profile:        Setting[string]{"", Default},
 		User:           Setting[User]{From: Default},
 		Mounts:         []Mount{},
+		Hide:           []Setting[string]{},
 		UnsafeMount:    Setting[bool]{false, Default},
 		Protect:        Setting[Protection]{ProtectAll, Default},
 		State:          Setting[bool]{false, Default},
@@ -134,6 +136,9 @@ func (p Policy) Rows() [][]string {
 	for _, m := range p.Mounts {
 		add(string(m.Role), m.String(), m.From)
 	}
+	for _, glob := range p.Hide {
+		add("hide", glob.Value, glob.From)
+	}
 	when("unsafe-mount", p.UnsafeMount, "refusals are overridden")
 	add("protect", string(p.Protect.Value), p.Protect.From)
 	add("network", string(p.Network.Value), p.Network.From)
@@ -167,7 +172,7 @@ func (p Policy) Rows() [][]string {
 // Clone returns a policy that shares no list with p.
 func (p Policy) Clone() Policy {
 	p.Mounts, p.Hosts, p.Tools = slices.Clone(p.Mounts), slices.Clone(p.Hosts), slices.Clone(p.Tools)
-	p.Variables, p.EnvFiles = slices.Clone(p.Variables), slices.Clone(p.EnvFiles)
+	p.Variables, p.EnvFiles, p.Hide = slices.Clone(p.Variables), slices.Clone(p.EnvFiles), slices.Clone(p.Hide)
 	for i := range p.Hosts {
 		p.Hosts[i].Ports = slices.Clone(p.Hosts[i].Ports)
 	}

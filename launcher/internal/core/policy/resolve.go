@@ -88,6 +88,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	}
 	one("workspace", g.Workspace, r.addWorkspace)
 	each("mount", g.Mounts, r.addMount)
+	each("hide", g.Hide, r.addHide)
 	one("network", g.Network, r.grantNetwork)
 	each("allow-host", g.AllowHosts, r.addHost)
 	each("env", g.Env, r.addVariable(parseEnv))

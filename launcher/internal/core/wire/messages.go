@@ -8,7 +8,7 @@ import (
 )
 
 // Version changes whenever a launcher and an older guest would disagree.
-const Version = 1
+const Version = 2
 
 // Size limits of one message. Start carries the command, the environment and CA certificates.
 const (
@@ -95,6 +95,7 @@ type Findings struct {
 	RootWrite    string          // the errno name from creating a file in /; empty if that worked
 	TmpExec      string          // likewise, from running a program in /tmp
 	Writable     map[string]bool // for each of Probe.Paths
+	Readable     map[string]bool // likewise
 	Interfaces   []string        // those that are up
 	MachineCPUs  int
 	Memory, Swap int64 // limits in bytes; -1 for none

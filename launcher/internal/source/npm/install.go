@@ -114,7 +114,7 @@ func (r request) run(ctx context.Context, j job) (string, error) {
 
 // downloader is a sandbox that runs npm with the user's registries and credentials.
 func (r request) downloader(ctx context.Context, dir string) (config job, err error) {
-	s, err := loadSettings()
+	s, err := loadSettings(r.env.Host)
 	if err == nil && s["registry"] == "" {
 		s["registry"], err = r.run(ctx, r.config("", "npm", "config", "get", "registry", "--no-update-notifier"))
 	}

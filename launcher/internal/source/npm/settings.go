@@ -25,7 +25,7 @@ import (
 // sandbox could have written it.
 type settings map[string]string
 
-func loadSettings() (settings, error) {
+func loadSettings(h *admit.Host) (settings, error) {
 	fromEnv := settings{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -41,11 +41,15 @@ func loadSettings() (settings, error) {
 	}
 	s := settings{}
 	for _, file := range append(files, cmp.Or(fromEnv["userconfig"], filepath.Join(state.Home(), ".npmrc"))) {
-		text, err := admit.ReadText(file, 1<<20)
+		var text string
+		opened, err := h.Open(admit.Input{Kind: admit.Settings, Path: state.Absolute(file)})
+		if err == nil {
+			text, err = opened.ReadText(1 << 20)
+		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("cannot read the npm settings: %w", err)
 		}
-		s.parse(string(text), os.Getenv)
+		s.parse(text, os.Getenv)
 	}
 	maps.Copy(s, fromEnv)
 	return s, nil
@@ -145,7 +149,7 @@ func (s settings) certificates(h *admit.Host) ([]byte, error) {
 		if _, err := os.Stat(state.ExpandHome(file)); err != nil {
 			continue // npm and Node pass over a missing one too
 		}
-		certificates, err := h.Certificates(state.ExpandHome(file))
+		certificates, err := h.Certificates(state.Absolute(file))
 		if err != nil {
 			return nil, err
 		}

@@ -37,8 +37,10 @@ func (s Archive) Describe() source.Description {
 	for _, ending := range []string{".gz", ".tar", ".tgz"} {
 		short = strings.TrimSuffix(short, ending)
 	}
-	return source.Description{Kind: "archive", Name: s.Path, ShortName: short}
+	return source.Description{Kind: "archive", Name: s.Path, ShortName: short, Inputs: []admit.Input{s.input()}}
 }
+
+func (s Archive) input() admit.Input { return admit.Input{Kind: admit.Archive, Path: s.Path} }
 
 // MapPaths implements source.Source.
 func (s Archive) MapPaths(change func(string) string) source.Source { return Archive{change(s.Path)} }
@@ -98,9 +100,9 @@ func (s Archive) Fetch(ctx context.Context, env source.Env) error {
 	if err != nil {
 		return err
 	}
-	opened, err := os.Open(file)
+	opened, err := env.Host.Open(s.input())
 	if err != nil {
-		return fmt.Errorf("cannot read the archive: %w; check its permissions", err)
+		return fmt.Errorf("cannot read the archive: %w", err)
 	}
 	defer opened.Close()
 	ui.Infof("loading %s", file)
@@ -118,6 +120,9 @@ func (s Archive) Fetch(ctx context.Context, env source.Env) error {
 	}
 	if err != nil {
 		return fmt.Errorf("cannot load %s: %w; make it with docker save, of one image, plain or gzipped", file, err)
+	}
+	if err := opened.Recheck(); err != nil {
+		return err
 	}
 	loaded, err := e.Image(ctx, ref)
 	if err != nil {

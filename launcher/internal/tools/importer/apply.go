@@ -11,7 +11,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/entry"
@@ -118,7 +118,7 @@ func (p *Plan) writeSpec() error {
 	}
 	defer atomicfile.Lock(p.Spec)()
 	errChanged := fmt.Errorf("%s changed during the import; try again", p.Spec)
-	if now, _ := admit.ReadFile(p.Spec, maxSpec); !bytes.Equal(now, p.data) || slices.ContainsFunc(p.Servers, Server.otherSecrets) {
+	if now, _ := os.ReadFile(p.Spec); !bytes.Equal(now, p.data) || slices.ContainsFunc(p.Servers, Server.otherSecrets) {
 		return errChanged
 	}
 	for _, s := range p.Servers {
@@ -140,7 +140,7 @@ func (p *Plan) writeSpec() error {
 		return err
 	}
 	// Approve what was written, and not what a sandbox may have put there since.
-	written, err := spec.Load(p.Spec)
+	written, err := spec.Load(host.Describe(p.Host), p.Spec)
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
@@ -51,10 +51,10 @@ func NewPlan(from Source, specPath string) (p *Plan, err error) {
 	}
 	if _, err := os.Lstat(specPath); err == nil {
 		// Read first: if it changes before Load, Apply sees that it has.
-		p.data, _ = admit.ReadFile(specPath, maxSpec)
-		if p.file, err = spec.Load(specPath); err != nil {
+		if p.file, err = spec.Load(host.Describe(from.Host), specPath); err != nil {
 			return nil, err
 		}
+		p.data = p.file.Text()
 	}
 	for _, e := range p.entries {
 		if e.RunsLauncher() {

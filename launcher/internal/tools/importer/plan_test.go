@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -87,7 +88,7 @@ func snapshot(t *testing.T, dir string) map[string]string {
 
 func specNames(t *testing.T, path string) []string {
 	t.Helper()
-	f, err := spec.Load(path)
+	f, err := spec.Load(host.Describe(""), path)
 	must(t, err)
 	must(t, f.Approved())
 	return f.Names()
@@ -189,7 +190,7 @@ func TestImportApprovesOnlyWhatTheUserHasSeen(t *testing.T) {
 	if !reflect.DeepEqual(snapshot(t, home), before) {
 		t.Error("a refused import changed a file")
 	}
-	f, err := spec.Load(specPath)
+	f, err := spec.Load(host.Describe(""), specPath)
 	must(t, err)
 	must(t, f.Approve())
 	apply(t, path, specPath)

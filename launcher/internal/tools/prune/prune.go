@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
@@ -165,6 +166,10 @@ func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []doc
 
 func (p *pruner) logs() {
 	if p.LogsAge == 0 {
+		return
+	}
+	if err := history.AdoptOldLogs(); err != nil {
+		p.errs = append(p.errs, err)
 		return
 	}
 	for _, f := range logs.Files("") {

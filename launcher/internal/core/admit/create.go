@@ -1,0 +1,67 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// createMissing makes the sources of mounts that need not exist beforehand.
+func (p *Plan) createMissing() error {
+	for _, m := range p.policy.Mounts {
+		var err error
+		switch m.Role {
+		case policy.RoleWorkspace:
+			if err := MakeDir(m.Source, 0o777, p.caller); err != nil {
+				return fmt.Errorf("cannot create the workspace: %w; choose a folder that you can write to", err)
+			}
+		case policy.RoleState:
+			err = errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
+		case policy.RoleHidden:
+			err = createBlank(m.Source)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write to the state folder: %w; make room or mend its permissions", err)
+		}
+	}
+	return nil
+}
+
+// createBlank gives no one any permission, so that a read fails and is not taken for an empty file.
+func createBlank(path string) (err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if strings.HasSuffix(path, blankFolder) {
+		err = os.Mkdir(path, 0)
+	} else if file, openErr := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0); openErr != nil {
+		err = openErr
+	} else {
+		err = file.Close()
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return os.Chmod(path, 0)
+	}
+	return err
+}
+
+// MakeDir creates dir and its missing parents. If root does that, they become owner's.
+func MakeDir(dir string, perm os.FileMode, owner policy.User) error {
+	if _, err := os.Lstat(dir); err == nil {
+		return nil
+	}
+	if err := MakeDir(filepath.Dir(dir), perm, owner); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, perm); os.IsExist(err) {
+		return nil // another launcher was quicker
+	} else if err != nil || os.Getuid() != 0 {
+		return err
+	}
+	return os.Lchown(dir, owner.UID, owner.GID)
+}

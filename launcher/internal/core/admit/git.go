@@ -1,0 +1,164 @@
+package admit
+
+import (
+	"cmp"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+)
+
+const (
+	maxGitFile  = 1 << 20
+	maxIncludes = 10 // levels, as in git
+)
+
+// isGitFolder reports whether git would take dir for a repository's own files.
+func isGitFolder(dir string) bool {
+	for _, name := range []string{"HEAD", "objects", "refs"} {
+		if _, err := os.Lstat(dir + "/" + name); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// protectEnclosingRepository is for a folder inside a checkout, whose hooks may be kept in that folder.
+func (s *search) protectEnclosingRepository() {
+	for dir := range upwards(filepath.Dir(s.root)) {
+		if _, err := os.Lstat(dir + "/.git"); err == nil {
+			s.protectRepository(dir, dir+"/.git")
+			return
+		}
+	}
+	s.protectUserSettings("")
+}
+
+// protectRepository covers what git obeys for a checkout, beyond dotGit itself.
+func (s *search) protectRepository(checkout, dotGit string) {
+	folder := dotGit
+	if pointer, found := strings.CutPrefix(readGitFile(dotGit), "gitdir:"); found {
+		folder = s.gitPath(checkout, strings.TrimSpace(pointer))
+		s.protectPath(folder)
+	}
+	s.protectGitFolder(checkout, folder)
+	if common := strings.TrimSpace(readGitFile(folder + "/commondir")); common != "" {
+		s.protectPath(s.gitPath(folder, common))
+		s.protectGitFolder(checkout, s.gitPath(folder, common))
+	}
+	s.protectUserSettings(checkout)
+}
+
+func (s *search) protectGitFolder(checkout, folder string) {
+	s.protectLinksIn(folder)
+	s.protectLinksIn(folder + "/hooks")
+	s.protectSettings(checkout, folder+"/config", 0)
+	s.protectSettings(checkout, folder+"/config.worktree", 0)
+}
+
+func (s *search) protectUserSettings(checkout string) {
+	configHome, _ := s.host.LookupEnv("XDG_CONFIG_HOME")
+	home := s.host.Homes[0]
+	for _, file := range []string{home + "/.gitconfig", cmp.Or(configHome, home+"/.config") + "/git/config"} {
+		s.protectSettings(checkout, file, 0)
+	}
+}
+
+// protectLinksIn is for hooks that are links to scripts in the checkout.
+func (s *search) protectLinksIn(dir string) {
+	entries, _ := readFolder(dir, maxFound)
+	for _, entry := range entries {
+		if entry.Type() == fs.ModeSymlink {
+			s.protectPath(dir + "/" + entry.Name())
+		}
+	}
+}
+
+// protectSettings covers the programs and the further settings that a git config file names.
+func (s *search) protectSettings(checkout, file string, depth int) {
+	s.gitFilesRead++
+	if depth > maxIncludes || s.gitFilesRead > maxSearchedFolders {
+		return
+	}
+	for key, value := range gitSettings(readGitFile(file)) {
+		isPath := filepath.IsAbs(value) || strings.HasPrefix(value, "~/") || checkout != ""
+		switch {
+		case value == "":
+		case key == "include.path" || key == "includeif.path":
+			included := s.gitPath(filepath.Dir(file), value)
+			s.protectPath(included)
+			s.protectSettings(checkout, included, depth+1)
+		case key == "core.hookspath" && isPath:
+			s.protectPath(s.gitPath(checkout, value))
+			s.protectLinksIn(s.gitPath(checkout, value))
+		case key == "core.fsmonitor" && isPath && strings.Contains(value, "/"):
+			s.protectPath(s.gitPath(checkout, value))
+		}
+	}
+}
+
+func (s *search) gitPath(base, path string) string {
+	path = s.host.expandHome(path)
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return base + "/" + path
+}
+
+// readGitFile returns nothing for what is not a plain file, since a sandbox may have put a pipe there.
+func readGitFile(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.LimitReader(file, maxGitFile))
+	return strings.TrimPrefix(string(data), "\ufeff")
+}
+
+// gitSettings yields a config file's settings as "section.key", in lower case and without any subsection.
+func gitSettings(text string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		section := ""
+		for line := range strings.Lines(strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(text)) {
+			line = strings.TrimSpace(line)
+			if header := gitSection.FindStringSubmatch(line); header != nil {
+				section, line = header[1], line[len(header[0]):]
+			}
+			key, value, found := strings.Cut(line, "=")
+			if found && !yield(strings.ToLower(section+"."+strings.TrimSpace(key)), gitValue(value)) {
+				return
+			}
+		}
+	}
+}
+
+var gitSection = regexp.MustCompile(`^\[\s*([\w-]+)(?:[^"\]]|"(?:\\.|[^"\\])*")*\]`)
+
+// gitValue removes quotes, escapes and a comment.
+func gitValue(text string) string {
+	var value []byte
+	quoted, kept := false, 0 // kept is the length without unquoted spaces at the end
+	text = strings.TrimSpace(text)
+	for i := 0; i < len(text) && (quoted || text[i] != '#' && text[i] != ';'); i++ {
+		switch {
+		case text[i] == '"':
+			quoted = !quoted
+			continue
+		case text[i] == '\\' && i+1 < len(text):
+			i++
+		}
+		value = append(value, text[i])
+		if quoted || text[i] != ' ' && text[i] != '\t' {
+			kept = len(value)
+		}
+	}
+	return string(value[:kept])
+}

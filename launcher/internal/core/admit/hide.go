@@ -1,0 +1,145 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+)
+
+// maxHideEntries bounds the search for one pattern in one folder. It must be complete, so going over is an error.
+const maxHideEntries = 2_000_000
+
+// hide covers the paths that match the --hide patterns now.
+func (d *Draft) hide(c *covering, p policy.Policy) error {
+	var linked []trail
+	for _, glob := range p.Hide {
+		var matches []string
+		for _, m := range p.Mounts {
+			if !m.Role.IsUsers() {
+				continue
+			}
+			found, err := d.host.match(m.Source, relativeTo(m, d.host.expandHome(glob.Value)))
+			if err != nil {
+				return fmt.Errorf("--hide %s: %w", glob.Value, err)
+			}
+			matches = append(matches, found...)
+		}
+		if len(matches) == 0 {
+			c.notes = append(c.notes, fmt.Sprintf("--hide %s matches nothing in the mounted folders; "+
+				"check its spelling, and write **/NAME for any depth", glob.Value))
+		}
+		for _, match := range matches {
+			if t, err := follow(match); err == nil && len(t.links) > 0 {
+				linked = append(linked, t)
+			} else if err == nil {
+				c.covers = append(c.covers, cover{path: match, hidden: true, vital: true, asked: true, from: glob.From})
+				c.noteOtherNames(match)
+			}
+		}
+	}
+	// A link cannot be covered, and a server that removed it would find its target in the open at the next start.
+	for _, t := range linked {
+		shown := slices.ContainsFunc(p.Mounts, func(m policy.Mount) bool { return within(t.real, m.Source) })
+		hidden := slices.ContainsFunc(c.covers, func(cov cover) bool { return within(t.real, cov.path) })
+		if shown && !hidden {
+			return fmt.Errorf("cannot hide %s, since %s is a link; also hide what it leads to, %s",
+				t.given, t.links[0].path, t.real)
+		}
+	}
+	return nil
+}
+
+func (c *covering) noteOtherNames(path string) {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
+		c.gap("%s has another name, a hard link, which is not hidden with it; replace it with a copy", path)
+	}
+}
+
+// relativeTo lets a pattern start with a mount's path, on the host or in the sandbox.
+func relativeTo(m policy.Mount, pattern string) string {
+	for _, prefix := range []string{m.Source, m.Given, m.Target} {
+		if rest, found := strings.CutPrefix(pattern, prefix+"/"); found && prefix != "" {
+			pattern = rest
+			break
+		}
+	}
+	return path.Clean("/" + pattern)[1:]
+}
+
+// match returns the paths below root that match a pattern, without those inside
+// another. It follows no link. A folder that it cannot search counts as a match,
+// since the server could have locked it in order to open it again later.
+func (h *Host) match(root, pattern string) (matches []string, err error) {
+	if _, err := os.Lstat(filepath.Join(root, pattern)); err == nil && pattern != "" {
+		matches = append(matches, filepath.Join(root, pattern)) // a name such as [id].env, or one behind a link
+	}
+	entries := 0
+	var search func(relative string) error
+	search = func(relative string) error {
+		found, err := readFolder(filepath.Join(root, relative), maxHideEntries-entries+1)
+		entries += len(found)
+		switch {
+		case entries > maxHideEntries:
+			return fmt.Errorf("%s has over %d entries to search; start the pattern with a folder", root, maxHideEntries)
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		case err != nil && relative == "":
+			return fmt.Errorf("%w; mend the folder's permissions", err)
+		case err != nil:
+			matches = append(matches, filepath.Join(root, relative))
+		}
+		for _, entry := range found {
+			name := path.Join(relative, entry.Name())
+			if doublestar.MatchUnvalidated(pattern, name) {
+				matches = append(matches, filepath.Join(root, name))
+			} else if entry.IsDir() && mayHoldMatch(pattern, name) && !h.isMountPoint(filepath.Join(root, name)) {
+				if err := search(name); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	err = search("")
+	return matches, err
+}
+
+// mayHoldMatch reports whether a path below the folder could match the pattern.
+func mayHoldMatch(pattern, folder string) bool {
+	parts := strings.Split(pattern, "/")
+	for i, name := range strings.Split(folder, "/") {
+		if strings.Contains(parts[i], "**") || strings.Contains(parts[i], "{") {
+			return strings.Contains(pattern, "/")
+		}
+		if i == len(parts)-1 || !doublestar.MatchUnvalidated(parts[i], name) {
+			return false
+		}
+	}
+	return true
+}
+
+// readFolder returns up to limit entries. It fails unless the folder can be both listed and entered.
+func readFolder(dir string, limit int) (entries []fs.DirEntry, err error) {
+	fd, err := unix.Open(dir+"/.", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
+	}
+	folder := os.NewFile(uintptr(fd), dir)
+	defer folder.Close()
+	if entries, err = folder.ReadDir(max(limit, 1)); errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return entries, err
+}

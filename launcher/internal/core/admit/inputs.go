@@ -1,0 +1,150 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+)
+
+// An InputKind says why the host reads a file.
+type InputKind string
+
+// The kinds of input.
+const (
+	SecretFile  InputKind = "secret's file"
+	EnvFile     InputKind = "env file"
+	Script      InputKind = "secret's script"
+	CAFile      InputKind = "CA file"
+	Archive     InputKind = "archive"
+	Settings    InputKind = "settings" // that need no approval, such as the default spec
+	ProjectSpec InputKind = "spec"     // or its lock
+	// namedFolder is one that a secret's command names. Only the way to it is checked.
+	namedFolder InputKind = "folder"
+)
+
+// An Input is a file that the host reads or runs for a grant, so no sandbox may decide what is in it.
+type Input struct {
+	Kind InputKind
+	Path string
+}
+
+func (in Input) holdsSecrets() bool { return in.Kind == SecretFile || in.Kind == EnvFile }
+
+// Inputs lists the files behind a policy's variables and certificates.
+func (h *Host) Inputs(p policy.Policy) (inputs []Input) {
+	if p.CAFile.Value != "" {
+		inputs = append(inputs, Input{CAFile, p.CAFile.Value})
+	}
+	for _, file := range p.EnvFiles {
+		inputs = append(inputs, Input{EnvFile, file.Value})
+	}
+	for _, v := range p.Variables {
+		switch v.Kind {
+		case policy.FromFile:
+			inputs = append(inputs, Input{SecretFile, v.Ref})
+		case policy.FromCommand:
+			inputs = append(inputs, h.namedBy(v.Ref)...)
+		}
+	}
+	return inputs
+}
+
+// Opened is an input that no sandbox has steered.
+type Opened struct {
+	*os.File
+	// Folder is the real folder in which the given path's last name was found.
+	Folder string
+	// Exposed means that it lies where some sandbox can write, or could.
+	Exposed bool
+	// Recheck says whether it is still unchanged. Call it after reading, since another sandbox may be running.
+	Recheck func() error
+
+	trail trail
+}
+
+// Open opens an input, unless a sandbox may have decided what is in it.
+func (h *Host) Open(in Input) (Opened, error) { return h.open(in, nil, os.O_RDONLY) }
+
+// descriptor matches the paths that a shell gives for <(COMMAND).
+var descriptor = regexp.MustCompile(`^/(dev/stdin|dev/fd/\d+|proc/self/fd/\d+)$`)
+
+func (h *Host) open(in Input, planned []Exposure, flag int) (Opened, error) {
+	if descriptor.MatchString(in.Path) {
+		file, err := os.OpenFile(in.Path, flag, 0)
+		return Opened{File: file, Recheck: func() error { return nil }, trail: trail{given: in.Path}}, err
+	}
+	t, err := follow(in.Path)
+	if err != nil {
+		return Opened{}, err
+	}
+	exposed, err := h.checkInput(in, t, planned, func(s *unix.Stat_t) error { return unix.Lstat(t.real, s) })
+	if err != nil {
+		return Opened{}, err
+	}
+	file, err := openExactly(t.real, flag)
+	if err != nil {
+		return Opened{}, err
+	}
+	recheck := func() error {
+		_, err := h.checkInput(in, t, planned, func(s *unix.Stat_t) error { return unix.Fstat(int(file.Fd()), s) })
+		return err
+	}
+	return Opened{file, t.parent, exposed, recheck, t}, nil
+}
+
+func (h *Host) checkInput(in Input, t trail, planned []Exposure, stat func(*unix.Stat_t) error) (bool, error) {
+	if err := h.checkLinks(t, planned, false); err != nil {
+		return false, err
+	}
+	var s unix.Stat_t
+	if err := stat(&s); err != nil {
+		return false, &fs.PathError{Op: "open", Path: in.Path, Err: err}
+	}
+	exposures, err := h.exposuresAbove(t.real, planned)
+	exposed := len(exposures) > 0
+	switch {
+	case err != nil || in.Kind == namedFolder:
+	case in.Kind == ProjectSpec && exposed && s.Mode&unix.S_IFMT != unix.S_IFREG:
+		err = fmt.Errorf("%s is not a plain file; replace it with one", t.real)
+	case in.Kind == ProjectSpec: // whose contents the user approves
+	case exposed && s.Nlink > 1 && s.Mode&unix.S_IFMT == unix.S_IFREG:
+		err = fmt.Errorf("%s has another name, by which a sandbox may change it; replace it with a copy", t.real)
+	default:
+		err = h.checkUnchanged(t, time.Unix(s.Ctim.Unix()))
+	}
+	return exposed, err
+}
+
+// ReadAll returns a file of at most limit bytes, and closes it.
+func (o Opened) ReadAll(limit int64) ([]byte, error) {
+	defer o.Close()
+	data, err := io.ReadAll(io.LimitReader(o, limit+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", o.trail.given, errors.Unwrap(err))
+	case int64(len(data)) > limit:
+		return nil, fmt.Errorf("%s is over the limit of %d KiB", o.trail.given, limit>>10)
+	}
+	return data, o.Recheck()
+}
+
+// ReadText is ReadAll for text as any editor saves it.
+func (o Opened) ReadText(limit int64) (string, error) {
+	data, err := o.ReadAll(limit)
+	if err != nil {
+		return "", err
+	}
+	if data, err = safetext.Decode(data); err != nil {
+		return "", fmt.Errorf("%s: %w", o.trail.given, err)
+	}
+	return string(data), nil
+}

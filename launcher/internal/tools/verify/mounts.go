@@ -1,0 +1,133 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+)
+
+// enginesOwn lists what every container has mounted, besides /proc, /sys and /dev.
+var enginesOwn = []string{
+	"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf",
+	"/run/.containerenv", "/etc/passwd", "/etc/group", "/run/mcp-box/passwd", "/run/mcp-box/group", // Podman's
+}
+
+var kernelsTypes = []string{"proc", "sysfs", "cgroup", "cgroup2", "tmpfs", "devtmpfs", "devpts", "mqueue", "selinuxfs"}
+
+// mayBe counts a path that the guest did not report on as open.
+func mayBe(results map[string]bool, path string) bool {
+	open, tested := results[path]
+	return open || !tested
+}
+
+// problem says what is wrong with one of the plan's mounts, if anything is.
+func (e evidence) problem(m policy.Mount) (text string, found bool) {
+	mounted := slices.ContainsFunc(e.Hello.Mounts, func(got wire.Mount) bool { return got.Path == m.Target })
+	switch {
+	case m.Role == policy.RoleHidden && mayBe(e.Findings.Readable, m.Target):
+		return m.Target + " is readable", true
+	case !m.Writable && mayBe(e.Findings.Writable, m.Target):
+		return m.Target + " is writable", true
+	case m.Role == policy.RolePinned && !mounted:
+		return m.Target + " can be renamed", true
+	case !mounted || slices.Contains(e.MissingMounts, m):
+		return m.Target + " is not the file that was granted", true
+	}
+	return "", false
+}
+
+// withRoles returns the plan's mounts of some roles, and what is wrong with them.
+func (e evidence) withRoles(has func(policy.Role) bool) (mounts []policy.Mount, problems []string) {
+	for _, m := range e.policy.Mounts {
+		if !has(m.Role) {
+			continue
+		}
+		mounts = append(mounts, m)
+		if text, found := e.problem(m); found {
+			problems = append(problems, text)
+		}
+	}
+	return mounts, problems
+}
+
+func result(name string, problems []string, otherwise string) Check {
+	return Check{name, len(problems) == 0, cmp.Or(strings.Join(problems, "; "), otherwise)}
+}
+
+// mounts looks for anything of the host's that was not granted, or not as granted.
+func (e evidence) mounts() Check {
+	mounts, problems := e.withRoles(func(r policy.Role) bool { return !r.IsCover() })
+	var granted []string
+	for _, m := range mounts {
+		granted = append(granted, fmt.Sprintf("%s (%s)", m.Target, m.Mode()))
+	}
+	guestDir := wire.GuestDir(e.ID)
+	for _, got := range e.Hello.Mounts {
+		planned := slices.ContainsFunc(e.policy.Mounts, func(m policy.Mount) bool { return m.Target == got.Path })
+		switch {
+		case got.Path == guestDir && !got.ReadOnly:
+			problems = append(problems, "the guest is writable")
+		case planned, got.Path == guestDir, slices.Contains(enginesOwn, got.Path):
+		case policy.IsKernels(got.Path) && slices.Contains(kernelsTypes, got.Type):
+		case got.Type == "tmpfs" && got.Whole: // holds nothing of the host's, wherever a link in the image put it
+		default:
+			problems = append(problems, got.Path+" was not granted")
+		}
+	}
+	if len(e.Hello.Mounts) == 0 {
+		problems = append(problems, "the mount table could not be read")
+	}
+	return result("mounts", problems, "only what was granted: "+cmp.Or(strings.Join(granted, ", "), "nothing"))
+}
+
+func (e evidence) protected() Check {
+	mounts, problems := e.withRoles(func(r policy.Role) bool { return r == policy.RoleProtected || r == policy.RolePinned })
+	for _, alias := range e.aliases {
+		if mayBe(e.Findings.Writable, alias) {
+			problems = append(problems, alias+" is writable")
+		}
+	}
+	summary := "none to protect"
+	if list := targets(mounts, policy.RoleProtected); list != "" {
+		summary = "read-only: " + list
+	}
+	switch e.policy.Protect.Value {
+	case policy.ProtectAllButGit:
+		summary += "; git's files are writable, as granted"
+	case policy.ProtectNothing:
+		summary += "; what the host executes is writable, as the profile grants"
+	}
+	return result("protected-paths", append(problems, e.gaps...), summary)
+}
+
+// hidden is a check only if something is to be hidden.
+func (e evidence) hidden() []Check {
+	mounts, problems := e.withRoles(func(r policy.Role) bool { return r == policy.RoleHidden })
+	if len(mounts) == 0 && len(e.policy.Hide) == 0 {
+		return nil
+	}
+	if len(mounts) == 0 {
+		problems = append(problems, "no pattern matches anything, so nothing was tested")
+	}
+	for _, alias := range e.aliases {
+		ofHidden := slices.ContainsFunc(mounts, func(m policy.Mount) bool { return strings.EqualFold(m.Target, alias) })
+		if ofHidden && mayBe(e.Findings.Readable, alias) {
+			problems = append(problems, alias+" is readable")
+		}
+	}
+	return []Check{result("hidden-paths", problems, "unreadable: "+targets(mounts, policy.RoleHidden))}
+}
+
+func targets(mounts []policy.Mount, role policy.Role) string {
+	var paths []string
+	for _, m := range mounts {
+		if m.Role == role {
+			paths = append(paths, m.Target)
+		}
+	}
+	return strings.Join(paths, ", ")
+}
