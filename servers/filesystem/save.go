@@ -63,13 +63,15 @@ func save(p place, data []byte) error {
 	return err
 }
 
+func temporaryName() string { return ".mcp-box-" + rand.Text() + ".tmp" }
+
 // swapIn replaces name with a new file that has the attributes of old, if any.
 func swapIn(dir *os.Root, name string, data []byte, old *os.File) (err error) {
 	mode := fs.FileMode(0o666)
 	if old != nil {
 		mode = 0o600
 	}
-	tempName := ".mcp-box-" + rand.Text() + ".tmp"
+	tempName := temporaryName()
 	temp, err := dir.OpenFile(tempName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
@@ -108,8 +110,13 @@ func copyAttributes(to, from *os.File) error {
 			return err
 		}
 	}
-	// Extended attributes include access control lists. Some file systems have
-	// none, and some attributes are not ours to set.
+	copyExtendedAttributes(to, from)
+	return to.Chmod(want.Mode())
+}
+
+// copyExtendedAttributes includes access control lists. Some file systems have
+// none, and some attributes are not ours to set.
+func copyExtendedAttributes(to, from *os.File) {
 	buf := make([]byte, 64<<10)
 	if n, err := unix.Flistxattr(int(from.Fd()), buf); err == nil && n > 0 {
 		for name := range strings.SplitSeq(string(buf[:n-1]), "\x00") {
@@ -118,7 +125,6 @@ func copyAttributes(to, from *os.File) error {
 			}
 		}
 	}
-	return to.Chmod(want.Mode())
 }
 
 // overwrite writes the part beyond the old size first, so that a full disk

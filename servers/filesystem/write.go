@@ -128,7 +128,7 @@ type moveArgs struct {
 	Destination string `json:"destination" jsonschema:"The full new path, which must not exist"`
 }
 
-func (s *server) move(_ context.Context, a moveArgs) (string, error) {
+func (s *server) move(ctx context.Context, a moveArgs) (string, error) {
 	from, err := s.entryToChange(a.Source)
 	if err != nil {
 		return "", err
@@ -140,20 +140,28 @@ func (s *server) move(_ context.Context, a moveArgs) (string, error) {
 	if _, err := from.root.Lstat(from.rel); err != nil {
 		return "", explain(err, from)
 	}
+	moved := fmt.Sprintf("Successfully moved %s to %s", a.Source, a.Destination)
 	switch err := renameNoReplace(from, to); {
 	case err == nil:
-		return fmt.Sprintf("Successfully moved %s to %s", a.Source, a.Destination), nil
+		return moved, nil
 	case errors.Is(err, fs.ErrExist):
-		return "", fmt.Errorf("destination already exists: %s; give the full new path, or call delete_file first", to)
+		return "", destinationExists(to)
 	case errors.Is(err, fs.ErrNotExist):
 		return "", fmt.Errorf("the parent directory %s does not exist; call create_directory first", to.parent())
 	case errors.Is(err, syscall.EINVAL):
 		return "", fmt.Errorf("%s cannot be moved into itself", from)
 	case errors.Is(err, syscall.EXDEV):
-		return "", fmt.Errorf("%s and %s are on different mounts; write a copy, then delete the original", from, to)
+		if err := moveAcrossMounts(ctx, from, to); err != nil {
+			return "", err
+		}
+		return moved, nil
 	default:
 		return "", explainWrite(err, from)
 	}
+}
+
+func destinationExists(p place) error {
+	return fmt.Errorf("destination already exists: %s; give the full new path, or call delete_file first", p)
 }
 
 func renameNoReplace(from, to place) error {

@@ -208,7 +208,6 @@ func TestMounts(t *testing.T) {
 		contains(t, f.Fail("write_file", args{"path": path, "content": strings.Repeat("x", 1<<17)}), "no space left")
 		equal(t, f.onDisk(path), "old")
 	}
-	contains(t, f.Fail("move_file", args{"source": "small/a", "destination": "a"}), "different mounts")
 	if left, _ := fs.Glob(os.DirFS(f.dir), "*/.mcp-box-*"); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
 	}

@@ -1,0 +1,206 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// copyChunk is how much is copied between two looks at whether the call was cancelled.
+const copyChunk = 32 << 20
+
+// copy makes the whole destination, or none of it.
+func (t *transfer) copy(ctx context.Context) error {
+	temp := t.to.parent().join(temporaryName())
+	err := t.copyTo(ctx, temp)
+	if err == nil {
+		err = t.publish(temp)
+	}
+	if err == nil {
+		return nil
+	}
+	for _, it := range t.items {
+		if it.IsDir() { // it may already have a mode that keeps it from being emptied
+			_ = temp.root.Chmod(temp.join(it.rel).rel, 0o700)
+		}
+	}
+	if stuck := temp.root.RemoveAll(temp.rel); stuck != nil {
+		return fmt.Errorf("%w; the unfinished copy could not be removed: %w", err, explain(stuck, temp))
+	}
+	return err
+}
+
+func (t *transfer) copyTo(ctx context.Context, temp place) error {
+	failed := func(it item, err error) error {
+		return fmt.Errorf("cannot copy %s to %w", t.from.join(it.rel), explainWrite(err, t.to.join(it.rel)))
+	}
+	copies := map[[2]uint64]place{} // of files with several hard links, by device and inode
+	for _, it := range t.items {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		from, to := t.from.join(it.rel), temp.join(it.rel)
+		stat := it.Sys().(*syscall.Stat_t)
+		id := [2]uint64{stat.Dev, stat.Ino}
+		twin, linked := copies[id]
+		var err error
+		switch {
+		case it.IsDir():
+			err = to.root.Mkdir(to.rel, 0o700)
+		case !it.Mode().IsRegular():
+			err = copyLink(from, to, it)
+		case linked:
+			err = to.root.Link(twin.rel, to.rel)
+			if err != nil { // the destination may have no hard links
+				err = copyFile(ctx, from, to, it)
+			}
+		default:
+			err = copyFile(ctx, from, to, it)
+			if stat.Nlink > 1 {
+				copies[id] = to
+			}
+		}
+		if err != nil {
+			return failed(it, err)
+		}
+	}
+	// Directories are finished last, since filling one changes its time, and its mode may forbid that.
+	for _, it := range slices.Backward(t.items) {
+		if !it.IsDir() {
+			continue
+		}
+		if err := finishDirectory(t.from.join(it.rel), temp.join(it.rel), it); err != nil {
+			return failed(it, err)
+		}
+	}
+	return nil
+}
+
+// publish gives the copy its name, once it is on disk.
+func (t *transfer) publish(temp place) error {
+	dir, err := temp.parent().openDir()
+	if err != nil {
+		return explain(err, t.to.parent())
+	}
+	defer dir.Close()
+	if t.items[0].IsDir() { // one wait for a whole tree, not one for each file
+		err = unix.Syncfs(int(dir.Fd()))
+	}
+	if err == nil {
+		err = renameNoReplace(temp, t.to)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return destinationExists(t.to)
+	} else if err != nil {
+		return explainWrite(err, t.to)
+	}
+	_ = dir.Sync() // not every file system can
+	return nil
+}
+
+// openListed opens what was listed, and not a link or a FIFO that has taken its place.
+func openListed(p place, listed fs.FileInfo) (*os.File, error) {
+	file, err := p.root.OpenFile(p.rel, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	now, err := file.Stat()
+	if err == nil && os.SameFile(now, listed) && now.Mode().Type() == listed.Mode().Type() {
+		return file, nil
+	}
+	file.Close()
+	return nil, errChanged
+}
+
+func copyFile(ctx context.Context, from, to place, it item) error {
+	source, err := openListed(from, it.FileInfo)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := to.root.OpenFile(to.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	for err == nil {
+		if err = ctx.Err(); err == nil {
+			_, err = io.CopyN(target, source, copyChunk)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	err = keepAttributes(target, source, it)
+	if err == nil && it.rel == "." {
+		err = target.Sync()
+	}
+	if err := errors.Join(err, target.Close()); err != nil {
+		return err
+	}
+	return keepTimes(to, it)
+}
+
+func copyLink(from, to place, it item) error {
+	target, err := from.root.Readlink(from.rel)
+	if err != nil {
+		return err
+	}
+	if err := to.root.Symlink(target, to.rel); err != nil {
+		return err
+	}
+	stat := it.Sys().(*syscall.Stat_t)
+	_ = to.root.Lchown(to.rel, int(stat.Uid), int(stat.Gid)) // as in keepAttributes
+	return keepTimes(to, it)
+}
+
+func finishDirectory(from, to place, it item) error {
+	source, err := openListed(from, it.FileInfo)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := to.openDir()
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	if err := keepAttributes(target, source, it); err != nil {
+		return err
+	}
+	return keepTimes(to, it)
+}
+
+// keepAttributes does as mv does: a copy that cannot be given to the owner stays ours, and does not run as us.
+func keepAttributes(to, from *os.File, it item) error {
+	mode, stat := it.Mode(), it.Sys().(*syscall.Stat_t)
+	if err := to.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
+		_ = to.Chown(-1, int(stat.Gid))
+		if !it.IsDir() {
+			mode &^= fs.ModeSetuid | fs.ModeSetgid
+		}
+	}
+	copyExtendedAttributes(to, from)
+	return to.Chmod(mode)
+}
+
+// keepTimes does not use os.Root's Chtimes, which follows links.
+func keepTimes(p place, it item) error {
+	dir, err := p.parent().openDir()
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	stat := it.Sys().(*syscall.Stat_t)
+	times := []unix.Timespec{unix.Timespec(stat.Atim), unix.Timespec(stat.Mtim)}
+	return unix.UtimesNanoAt(int(dir.Fd()), p.base(), times, unix.AT_SYMLINK_NOFOLLOW)
+}
