@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+
 	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -18,7 +20,7 @@ func (c *allowCmd) Run(in *invocation) error {
 	if err := review.Check(unlocked); err != nil {
 		return err
 	}
-	_ = jsonFlag{}.report(nil, review.Grants(scope))
+	review.Print(os.Stdout, scope)
 	if err := scope.Spec.Approve(); err != nil {
 		return err
 	}

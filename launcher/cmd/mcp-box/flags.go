@@ -34,11 +34,12 @@ func (f specFlag) require(in *invocation) (launch.Scope, error) {
 type grantFlags struct {
 	specFlag
 	Exec   bool          `help:"Run the words after -- as a command, not as the server's arguments."`
+	MCP    bool          `name:"mcp" help:"Treat that command as an MCP server, so that the audit log, tool rules and lock apply."`
 	Grants policy.Grants `embed:"" group:"Grants:"`
 }
 
 func (g grantFlags) request(in *invocation, server string) launch.Request {
-	return launch.Request{Server: server, Grants: g.Grants, Words: in.words, Exec: g.Exec}
+	return launch.Request{Server: server, Grants: g.Grants, Words: in.words, Exec: g.Exec, MCP: g.MCP}
 }
 
 func (g grantFlags) target(in *invocation, server string) (*launch.Target, error) {

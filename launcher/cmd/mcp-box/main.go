@@ -39,7 +39,7 @@ type CLI struct {
 	Inspect    inspectCmd    `cmd:"" help:"Show a sandbox's policy, and what the engine applied."`
 	Logs       logsCmd       `cmd:"" help:"Show the audit log of one sandbox, or of the recent ones."`
 	Check      checkCmd      `cmd:"" help:"Validate a spec, with no engine."`
-	Allow      allowCmd      `cmd:"" help:"Print a spec's grants, and approve it as it is now."`
+	Allow      allowCmd      `cmd:"" help:"Print a spec's grants and what its lock pins, and approve it as it is now."`
 	Lock       lockCmd       `cmd:"" help:"Pin the images, packages and tools of a spec's servers."`
 	Doctor     doctorCmd     `cmd:"" help:"Check the engine, Nix, the images and the state folder."`
 	Prune      pruneCmd      `cmd:"" help:"Remove unused images, volumes and packages."`

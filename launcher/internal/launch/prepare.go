@@ -146,8 +146,14 @@ func (t *Target) advise(p *Prepared, values []admit.Value) {
 		ui.Warnf("running as root, so the server is root in its sandbox and its files are root's; " +
 			"choose another user with --user")
 	}
+	if len(t.Entry.Grants.AllowTools) > 0 && slices.Contains(t.Grants.AllowTools, "*") {
+		ui.Warnf("--allow-tool '*' cancels the spec's allow-tools; to treat a command as a server, use --mcp instead")
+	}
+	if _, isCommand := t.words(); isCommand && !t.SpeaksMCP() && !t.specRestrictsTools() && t.Source.Describe().Installed {
+		ui.Warnf("a command is not read as MCP, so its tool calls are not audited; if it is a server, add --mcp")
+	}
 	if !t.SpeaksMCP() && t.specRestrictsTools() {
 		ui.Warnf("a command is not read as MCP, so the spec's tool rules and the lock's tools do not apply; " +
-			"if it is a server, add --allow-tool '*'")
+			"if it is a server, add --mcp")
 	}
 }

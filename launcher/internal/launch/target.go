@@ -49,6 +49,7 @@ type Request struct {
 	Grants policy.Grants
 	Words  []string
 	Exec   bool
+	MCP    bool // a command's streams carry MCP
 }
 
 // A Target is one server, with all that the spec, the lock and the command line say of it.

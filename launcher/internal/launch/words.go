@@ -7,9 +7,9 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
-// MayBeCommand reports whether the words would run in a bundled server's place.
+// MayBeCommand reports whether the words may be a plain command, with no client waiting on its streams.
 func (r Request) MayBeCommand() bool {
-	return r.Exec || len(r.Words) > 0 && !strings.Contains(r.Server, ":") && startsCommand(r.Words[0])
+	return !r.MCP && (r.Exec || len(r.Words) > 0 && !strings.Contains(r.Server, ":") && startsCommand(r.Words[0]))
 }
 
 func startsCommand(word string) bool {
@@ -29,12 +29,12 @@ func (t *Target) words() (words []string, command bool) {
 	return slices.Concat(t.Entry.Args, t.Words), t.isCommand(t.Entry.Args, t.Entry.Exec)
 }
 
-// SpeaksMCP reports whether the streams carry MCP. A command's do not, unless a
-// spec declares it as the server, or it comes with tool rules or a lock.
+// SpeaksMCP reports whether the streams carry MCP. A command's do not, unless --mcp
+// says so, a spec declares it as the server, or it comes with tool rules or a lock.
 func (t *Target) SpeaksMCP() bool {
 	words, command := t.words()
 	fromSpec := len(words) > len(t.Words)
-	return !command || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || t.specRestrictsTools())
+	return !command || t.MCP || hasRules(t.Grants) || fromSpec && (t.Entry.Exec || t.specRestrictsTools())
 }
 
 func hasRules(g policy.Grants) bool { return len(g.AllowTools)+len(g.DenyTools) > 0 }

@@ -31,7 +31,7 @@ func hints(text string, deniedHosts []string, imageUser string) (found []string)
 	case mentions("permission denied", "eacces") && imageUser != "":
 		found = append(found, fmt.Sprintf("the user that its image was made for (%s): --user UID:GID", imageUser))
 	case mentions("permission denied", "eacces"):
-		found = append(found, "another user (--user UID:GID), or to run programs from /tmp (--profile dev)")
+		found = append(found, "another user (--user UID:GID), or a place to run programs from (--state, or a workspace)")
 	case mentions("exec format error"):
 		found = append(found, "an image for this machine's architecture")
 	case mentions("no such file", "enoent", "does not exist", "not accessible", "cannot access"):

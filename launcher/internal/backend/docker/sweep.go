@@ -29,10 +29,11 @@ func (e *Engine) Sweep(ctx context.Context) (remaining []Container, err error) {
 	return remaining, err
 }
 
-// Ours reports whether the container was started from this state folder.
-func (c Container) Ours() bool { return c.Owner == state.Owner() }
+// Ours reports whether the container was started from this state folder. Its
+// label alone cannot say: two environments may share a host name and a path.
+func (c Container) Ours() bool { return c.Owner == state.Owner() && len(logs.Files(c.ID)) > 0 }
 
 func (c Container) abandoned() bool {
 	live := c.State == "running" || c.State == "paused"
-	return c.Ours() && !state.Claimed(c.ID) || !live && time.Since(c.Created) > abandonedAge
+	return !state.Claimed(c.ID) && c.Ours() || !live && time.Since(c.Created) > abandonedAge
 }

@@ -30,7 +30,9 @@ type Server struct {
 	Source string                     `json:"server"` // as the spec has it
 	Image  Image                      `json:"image"`
 	Tools  map[string]json.RawMessage `json:"tools"`
-	Tree   Tree                       `json:"npm,omitempty"`
+	// ModernTools are those that differ in the revisions with no handshake.
+	ModernTools map[string]json.RawMessage `json:"modern_tools,omitempty"`
+	Tree        Tree                       `json:"npm,omitempty"`
 }
 
 // Image identifies exactly one image.
@@ -97,23 +99,30 @@ func Diff(old, next *File) string {
 	return udiff.Unified("locked", "now", string(old.Bytes()), string(next.Bytes()))
 }
 
-// Pinned returns the definitions for the filter to enforce.
+// Pinned returns the definitions for the filter to enforce: for each tool, one or both of its forms.
 func (s Server) Pinned() (map[string][]string, error) {
 	tools := map[string][]string{}
-	for name, raw := range s.Tools {
-		definition, err := filter.Canonical(string(raw))
-		if err != nil {
-			return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
+	for _, era := range []map[string]json.RawMessage{s.Tools, s.ModernTools} {
+		for name, raw := range era {
+			definition, err := filter.Canonical(string(raw))
+			if err != nil {
+				return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
+			}
+			tools[name] = append(tools[name], definition)
 		}
-		tools[name] = append(tools[name], definition)
 	}
 	return tools, nil
 }
 
-// SetTools records definitions that the filter found.
-func (s *Server) SetTools(tools map[string]string) {
-	s.Tools = map[string]json.RawMessage{}
+// SetTools records the definitions that a survey found, and those of a second one in the modern era.
+func (s *Server) SetTools(tools, modern map[string]string) {
+	s.Tools, s.ModernTools = map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	for name, definition := range tools {
 		s.Tools[name] = json.RawMessage(definition)
+	}
+	for name, definition := range modern {
+		if definition != tools[name] {
+			s.ModernTools[name] = json.RawMessage(definition)
+		}
 	}
 }

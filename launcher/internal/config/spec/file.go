@@ -8,11 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -126,51 +123,6 @@ func (f *File) Confinement(s Server) admit.Confinement {
 		return admit.Confinement{}
 	}
 	return admit.Confinement{Origin: fmt.Sprintf("%s:%d", f.Path, s.line), Folder: f.realFolder(), Paths: s.relative}
-}
-
-// Trusted reports whether no sandbox can have edited the spec. A link into the
-// Nix store does not count: a sandbox could point one at any file there.
-func (f *File) Trusted() bool {
-	return slices.Contains(defaultPaths(), f.Path) || policy.Within(f.Path, "/nix/store")
-}
-
-func (f *File) approval() (path, digest string) {
-	path = state.Path(state.Allowed, state.Hash(f.realFolder(), filepath.Base(f.Path)))
-	return path, state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
-}
-
-func (f *File) realFolder() string {
-	if f.folder != "" {
-		return f.folder
-	}
-	folder, _ := admit.Resolve(filepath.Dir(f.Path)) // of a spec that is yet to be written
-	return folder
-}
-
-// Approved returns nil if the spec and its lock may run as they are.
-func (f *File) Approved() error {
-	if f == nil || f.Trusted() {
-		return nil
-	}
-	path, digest := f.approval()
-	recorded, err := os.ReadFile(path)
-	if string(recorded) == digest {
-		return nil
-	}
-	problem := "or its lock has changed since it was allowed"
-	if err != nil {
-		problem = "is not allowed yet"
-	}
-	return fmt.Errorf("the spec %s %s; review and approve it with: mcp-box allow -f %s", f.Path, problem, shellquote.Join(f.Path))
-}
-
-// Approve records the spec and its lock as they were read.
-func (f *File) Approve() error {
-	if f.Trusted() {
-		return nil
-	}
-	path, digest := f.approval()
-	return state.Write(path, digest)
 }
 
 // WriteLock replaces the lock, and keeps the spec approved.

@@ -77,7 +77,7 @@ func limitText(limit wire.Limit, p policy.Policy) string {
 	case wire.LimitPids:
 		return fmt.Sprintf("the sandbox reached its limit of %d processes and threads; raise it with --pids", p.Pids.Value)
 	case wire.LimitTmp:
-		return fmt.Sprintf("the sandbox's /tmp is full (%s); write to a workspace, or use --profile dev",
+		return fmt.Sprintf("the sandbox's /tmp is full (%s); write to a workspace, or to HOME with --state",
 			policy.FormatSize(p.TmpSize.Value))
 	}
 	return ""

@@ -39,7 +39,11 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 	}
 	for _, w := range r.ungranted {
 		if !r.grants(w.flag) {
-			r.notes = append(r.notes, fmt.Sprintf("the image asks for %s; grant it with %s", w.what, w.flag))
+			note := fmt.Sprintf("the image asks for %s; grant it with %s", w.what, w.flag)
+			if w.flag == "--profile dev" {
+				note += ", which also opens the public network and .git"
+			}
+			r.notes = append(r.notes, note)
 		}
 	}
 	return r.Policy, r.notes, nil

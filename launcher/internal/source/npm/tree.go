@@ -91,10 +91,10 @@ func (i *installation) Program(name string) (string, error) {
 	}
 	names := slices.Sorted(maps.Keys(bins))
 	if len(names) == 0 {
-		return "", fmt.Errorf("the package %s has no program; run a file of it with --exec -- node %s/node_modules/%[1]s/FILE", name, Dir)
+		return "", fmt.Errorf("the package %s has no program; run a file of it with --exec --mcp -- node %s/node_modules/%[1]s/FILE", name, Dir)
 	}
 	if slices.ContainsFunc(names, func(n string) bool { return fmt.Sprint(bins[n]) != fmt.Sprint(bins[names[0]]) }) {
-		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --exec -- NAME", name, strings.Join(names, ", "))
+		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --exec --mcp -- NAME", name, strings.Join(names, ", "))
 	}
 	return path.Join(BinDir, path.Base(names[0])), nil
 }

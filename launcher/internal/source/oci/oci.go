@@ -53,7 +53,7 @@ func Resolve(ctx context.Context, env source.Env, from Origin, r source.Request)
 func command(image admit.Image, args []string) ([]string, error) {
 	switch {
 	case len(image.Entrypoint) == 0 && len(image.Cmd) == 0:
-		return nil, errors.New("the image has no entrypoint and no command; give one with --exec -- COMMAND")
+		return nil, errors.New("the image has no entrypoint and no command; give one with --exec --mcp -- COMMAND")
 	case len(args) == 0:
 		return slices.Concat(image.Entrypoint, image.Cmd), nil
 	case len(image.Entrypoint) == 0: // docker run would drop the command, but these are the server's arguments

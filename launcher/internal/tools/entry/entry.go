@@ -40,6 +40,9 @@ func For(t *launch.Target) (clients.Entry, error) {
 	if t.Exec {
 		args = append(args, "--exec")
 	}
+	if t.MCP {
+		args = append(args, "--mcp")
+	}
 	words := t.Words
 	if len(words) == 0 && t.Entry.Name == "" && len(t.Grants.Env) == 0 {
 		words = t.Source.Describe().ConfigArgs // a variable may say the same, and must not be overruled
@@ -48,7 +51,7 @@ func For(t *launch.Target) (clients.Entry, error) {
 		args = slices.Concat(args, []string{"--"}, words)
 	}
 	if !t.SpeaksMCP() {
-		ui.Warnf("the words after -- are a command, whose tool calls are not audited; add --allow-tool '*' to treat it as a server")
+		ui.Warnf("the words after -- are a command, whose tool calls are not audited; add --mcp to treat it as a server")
 	}
 	for _, v := range t.Policy.Variables {
 		if v.Kind == policy.FromEnv {

@@ -2,12 +2,22 @@
 package review
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/aymanbagabas/go-udiff"
 	"github.com/kballard/go-shellquote"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Check validates what the spec's parser cannot: where links lead, and the lock.
@@ -21,15 +31,77 @@ func Check(c launch.Scope) error {
 	return errors.Join(errs...)
 }
 
-// Grants lays out all that the spec and its lock make happen, secrets' commands
-// included: those run on the host.
-func Grants(c launch.Scope) (rows [][]string) {
-	for _, s := range c.Spec.Servers {
-		rows = append(rows, []string{s.Name, s.Source.String()})
-		add := func(text string) { rows = append(rows, []string{"", text}) }
-		if c.Lock != nil && c.Lock.Servers[s.Name].Source != "" {
-			add("locked to " + c.Lock.Servers[s.Name].Image.String())
+// A line is one thing that an approval covers.
+type line struct{ server, text string }
+
+// Print shows all that approving the spec and its lock would approve: the grants,
+// then what differs from the last approval, or with none all that the lock pins.
+func Print(w io.Writer, scope launch.Scope) {
+	grants, pins := grantLines(scope.Spec), pinLines(scope.Lock)
+	printTable(w, grants)
+	before, known := lastApproved(scope.Spec)
+	if !known {
+		if len(pins) > 0 {
+			fmt.Fprintln(w, "\nThe lock pins:")
+			printTable(w, pins)
 		}
+		return
+	}
+	changes := difference(before, slices.Concat(grants, pins))
+	if len(changes) == 0 {
+		fmt.Fprintln(w, "\nNo grant or pin has changed since it was last allowed.")
+		return
+	}
+	fmt.Fprintln(w, "\nChanged since it was last allowed:")
+	ui.Table(w, changes)
+}
+
+func lastApproved(f *spec.File) (lines []line, known bool) {
+	last := f.LastApproved()
+	if last == nil {
+		return nil, false
+	}
+	if last.Lock == nil {
+		return grantLines(last), true
+	}
+	locked, err := lock.Parse(last.LockPath(), last.Lock)
+	return slices.Concat(grantLines(last), pinLines(locked)), err == nil
+}
+
+func printTable(w io.Writer, lines []line) {
+	var rows [][]string
+	for i, l := range lines {
+		if i > 0 && lines[i-1].server == l.server {
+			l.server = ""
+		}
+		rows = append(rows, []string{l.server, l.text})
+	}
+	ui.Table(w, rows)
+}
+
+// difference keeps the order, since a later grant can override an earlier one.
+func difference(before, after []line) (rows [][]string) {
+	text := func(lines []line) string {
+		var b strings.Builder
+		for _, l := range lines {
+			b.WriteString(safetext.Clean(l.server) + "\t" + safetext.Clean(l.text) + "\n")
+		}
+		return b.String()
+	}
+	unified, _ := udiff.ToUnified("", "", text(before), udiff.Lines(text(before), text(after)), 0)
+	for changed := range strings.Lines(unified) {
+		if server, rest, found := strings.Cut(strings.TrimSuffix(changed[1:], "\n"), "\t"); found {
+			rows = append(rows, []string{changed[:1] + " " + server, rest})
+		}
+	}
+	return rows
+}
+
+// grantLines includes secrets' commands: those run on the host.
+func grantLines(f *spec.File) (lines []line) {
+	for _, s := range f.Servers {
+		add := func(text string) { lines = append(lines, line{s.Name, text}) }
+		add(s.Source.String())
 		flags := s.Grants.Flags()
 		if len(flags) == 0 {
 			add("no grants")
@@ -49,5 +121,30 @@ func Grants(c launch.Scope) (rows [][]string) {
 			add("-- " + shellquote.Join(s.Args...))
 		}
 	}
-	return rows
+	return lines
+}
+
+// pinLines leaves out no field of the lock.
+func pinLines(f *lock.File) (lines []line) {
+	if f == nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Servers)) {
+		s := f.Servers[name]
+		lines = append(lines, line{name, s.Source + " locked to " + s.Image.String()})
+		lines = slices.Concat(lines, entries(name, "package", s.Tree),
+			entries(name, "tool", s.Tools), entries(name, "modern tool", s.ModernTools))
+	}
+	return lines
+}
+
+func entries[T any](server, kind string, byName map[string]T) (lines []line) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		var value strings.Builder
+		encoder := json.NewEncoder(&value)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(byName[name]) // it has been through a JSON parser
+		lines = append(lines, line{server, fmt.Sprintf("%s %q %s", kind, name, strings.TrimSpace(value.String()))})
+	}
+	return lines
 }

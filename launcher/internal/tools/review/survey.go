@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
@@ -48,10 +49,26 @@ func survey(ctx context.Context, t *launch.Target) (lock.Server, error) {
 	}
 	locked := lock.Server{Source: t.Entry.Written, Image: pin.Image, Tree: pin.Tree}
 	ui.Infof("listing the tools of %s", t.Server)
-	tools, err := session.Survey(ctx, p.Config, filter.Handshake)
-	if errors.Is(err, filter.ErrOtherEra) {
-		tools, err = session.Survey(ctx, p.Config, filter.Modern)
-	}
-	locked.SetTools(tools)
+	tools, modern, err := surveyEras(ctx, p.Config)
+	locked.SetTools(tools, modern)
 	return locked, err
+}
+
+// surveyEras starts the server for each era, since a connection stays in the one that it began with.
+func surveyEras(ctx context.Context, c session.Config) (tools, modern map[string]string, err error) {
+	began := time.Now()
+	tools, err = session.Survey(ctx, c, filter.Handshake)
+	if errors.Is(err, filter.ErrOtherEra) {
+		tools, err = session.Survey(ctx, c, filter.Modern)
+		return tools, nil, err
+	} else if err != nil {
+		return nil, nil, err
+	}
+	// An older server may meet a request with no handshake by silence, or by exiting.
+	patience, cancel := context.WithTimeout(ctx, 3*time.Since(began)+5*time.Second)
+	defer cancel()
+	if modern, err = session.Survey(patience, c, filter.Modern); err != nil && !errors.Is(err, filter.ErrOtherEra) {
+		ui.Infof("%s listed no tools without a handshake, so it is locked as it is with one", c.Plan.Server())
+	}
+	return tools, modern, context.Cause(ctx)
 }
