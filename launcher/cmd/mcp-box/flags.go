@@ -7,6 +7,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -69,5 +70,5 @@ func (f jsonFlag) report(value any, tables ...[][]string) error {
 }
 
 func policyTable(p policy.Policy) [][]string {
-	return append([][]string{{"POLICY", "VALUE", "FROM"}}, p.Rows()...)
+	return append([][]string{{"POLICY", "VALUE", "FROM"}}, inventory.PolicyRows(p)...)
 }

@@ -133,8 +133,8 @@ func readRuns(file string) (runs []admit.Run, err error) {
 	return runs, nil
 }
 
-// Begin records that a sandbox can write to exposures from a moment on. Call end once it is gone.
-func Begin(id string, from time.Time, exposures []admit.Exposure) (end func(), err error) {
+// Begin records that a sandbox can write to exposures from now on. Call end once it is gone.
+func Begin(id string, exposures []admit.Exposure) (end func(), err error) {
 	var files []string
 	end = func() {
 		for _, file := range files {
@@ -145,7 +145,7 @@ func Begin(id string, from time.Time, exposures []admit.Exposure) (end func(), e
 	for _, e := range exposures {
 		name, err := write(e)
 		if err == nil {
-			err = appendLine(name+".runs", '+', id, from)
+			err = appendLine(name+".runs", '+', id, time.Now())
 		}
 		if err != nil {
 			end()

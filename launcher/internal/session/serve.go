@@ -24,6 +24,7 @@ type link struct {
 	filter     *filter.Filter
 	output     *sink
 	inputEnded atomic.Bool
+	writing    atomic.Bool // to the client
 	// drained is closed when the client has closed its end, and has its answers or has waited long enough.
 	drained   chan struct{}
 	drainTook time.Duration
@@ -33,7 +34,9 @@ func connect(client Client, f *filter.Filter) *link {
 	l := &link{filter: f, output: newSink(), drained: make(chan struct{})}
 	go func() {
 		for m, err := f.Receive(); err == nil; m, err = f.Receive() {
+			l.writing.Store(true)
 			l.output.note(client.Conn.Send(m))
+			l.writing.Store(false)
 		}
 	}()
 	input := background(func() {
@@ -59,7 +62,11 @@ func connect(client Client, f *filter.Filter) *link {
 // answer, or until nothing has moved for patience.
 func (l *link) drain(patience time.Duration) {
 	seen, moved := l.filter.Progress(), time.Now()
-	for time.Since(moved) < patience && (!l.inputEnded.Load() || l.filter.OwesAnswers()) {
+	for !l.inputEnded.Load() || l.filter.OwesAnswers() {
+		// While the client is slow to read, the server's next answer cannot be seen.
+		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > limits.delivery) {
+			return
+		}
 		time.Sleep(5 * time.Millisecond)
 		if now := l.filter.Progress(); now != seen {
 			seen, moved = now, time.Now()
@@ -94,14 +101,14 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 
 	cause := errors.New(o.Cause)
 	failedAtStart := !server.Answered() && o.Status < 128
-	if o.Uncovered != nil {
+	if o.Uncovered {
 		ui.Error(cause)
 	} else if o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart) {
 		cause = errors.New(s.diagnose(log, o))
 		ui.Error(cause)
 	}
 	tell := server.Fail(cause)
-	if o.Uncovered != nil && how == endedByItself {
+	if o.Uncovered && how == endedByItself {
 		// The user did this, perhaps long before the next call, whose error is the one place where they will see why.
 		go tell()
 		select {
@@ -112,7 +119,7 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 		tell = server.Flush
 	}
 	s.finish(o)
-	if how == endedByItself && !server.Answered() && o.Uncovered == nil {
+	if how == endedByItself && !server.Answered() && !o.Uncovered {
 		within(limits.signal, background(tell))
 		within(limits.firstRequest, l.drained) // the request that is to hear of this may not have been sent yet
 		tell = server.Flush

@@ -5,7 +5,6 @@ package session
 import (
 	"context"
 	"os"
-	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -41,7 +40,6 @@ type Session struct {
 	logFile *os.File
 	claim   *state.Claim
 
-	began       time.Time
 	endExposure func()
 }
 
@@ -91,8 +89,7 @@ func (s *Session) startBox(ctx context.Context) error {
 	if s.config.probe == nil { // under which none of the image's code runs
 		exposures = s.config.Plan.Exposures()
 	}
-	s.began = time.Now()
-	if s.endExposure, err = history.Begin(s.id, s.began, exposures); err != nil {
+	if s.endExposure, err = history.Begin(s.id, exposures); err != nil {
 		return err
 	}
 	s.box, err = box.Start(ctx, box.Config{
@@ -109,11 +106,6 @@ func (s *Session) startBox(ctx context.Context) error {
 func (s *Session) kill(why string) box.Outcome {
 	o := s.box.Kill(why, limits.exit)
 	s.endExposure()
-	if o.Uncovered != nil {
-		if end, err := history.Begin(s.id, s.began, o.Uncovered.Inputs); err == nil {
-			end()
-		}
-	}
 	return o
 }
 

@@ -73,6 +73,7 @@ type Probed struct {
 	Hello         wire.Hello
 	Findings      wire.Findings
 	MissingMounts []policy.Mount // not made as they were admitted
+	SameKernel    bool           // without which that cannot be told
 }
 
 // Probe has the guest test a sandbox from inside.
@@ -86,5 +87,7 @@ func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
 	if o.Findings == nil {
 		return Probed{}, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
 	}
-	return Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings, MissingMounts: s.box.MissingMounts()}, nil
+	probed := Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings}
+	probed.MissingMounts, probed.SameKernel = s.box.MissingMounts()
+	return probed, nil
 }

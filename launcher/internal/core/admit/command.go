@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,27 +13,25 @@ const maxQuoting = 3
 
 // interpreters are the programs that run the files that they are given.
 var interpreters = regexp.MustCompile(
-	`^(\.|source|(ba|da|z|k|fi)?sh|python[\d.]*|node|deno|bun|tsx|ruby|perl|php|pwsh|osascript|g?awk|make|uv|go)$`)
+	`^(source|(ba|da|z|k|fi)?sh|python[\d.]*|node|deno|bun|tsx|ruby|perl|php|pwsh|osascript|g?awk|make|uv|go)$`)
 
-// namedBy returns the files and folders that a secret's command names. It does
-// not run a shell, so it errs towards too many: every word is tried as a path,
-// from the working folder and from each folder named before it, and as a program.
+// namedBy returns the paths that a secret's command names. It does not run a
+// shell, so it errs towards too many: every word is tried as a path, from the
+// working folder and from each folder named before it, and as a program.
 func (h *Host) namedBy(command string) (inputs []Input) {
 	folders := []string{h.WorkDir}
 	var visit func(command string, depth int)
 	visit = func(command string, depth int) {
 		for _, words := range h.splitCommands(command) {
-			interpreted := false
-			for _, word := range words {
+			interpreted := len(words) > 0 && words[0] == "."
+			for i, word := range words {
 				for _, path := range h.readings(word, folders) {
-					switch info, err := os.Stat(path); {
-					case err != nil || !info.IsDir() && !info.Mode().IsRegular():
-					case info.IsDir():
-						folders, inputs = append(folders, path), append(inputs, Input{namedFolder, path})
-					case interpreted || info.Mode()&0o111 != 0:
-						inputs = append(inputs, Input{Script, path})
-					default:
-						inputs = append(inputs, Input{SecretFile, path})
+					kind, named := kindOfNamed(word, path, interpreted)
+					if named && (i > 0 || word != ".") {
+						inputs = append(inputs, Input{kind, path})
+					}
+					if kind == namedFolder {
+						folders = append(folders, path)
 					}
 				}
 				interpreted = interpreted || interpreters.MatchString(filepath.Base(word))
@@ -45,6 +44,29 @@ func (h *Host) namedBy(command string) (inputs []Input) {
 	visit(command, 0)
 	return inputs
 }
+
+// kindOfNamed says what one reading of a word is to its command.
+func kindOfNamed(word, path string, interpreted bool) (kind InputKind, named bool) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil: // It counts if it is surely meant as a path, since a sandbox could make it in a moment.
+		_, noParent := os.Stat(filepath.Dir(path))
+		anchored := strings.IndexAny(word, "/~.") == 0
+		surely := strings.Contains(word, "/") && !strings.ContainsAny(word, " *?[") && (anchored || noParent == nil)
+		return absentPath, surely || interpreted && scriptName.MatchString(word)
+	case info.Mode()&fs.ModeDevice != 0 || descriptor.MatchString(path):
+		return "", false
+	case info.IsDir() && interpreted:
+		return scriptFolder, true
+	case info.IsDir():
+		return namedFolder, true
+	case interpreted || info.Mode()&0o111 != 0:
+		return Script, true
+	}
+	return SecretFile, true
+}
+
+var scriptName = regexp.MustCompile(`^\S+\.(\w*sh|py|[cm]?[jt]s|rb|pl|php)$`)
 
 // readings returns the paths that a word may stand for. They are not cleaned, since link/.. is not the link's folder.
 func (h *Host) readings(word string, folders []string) (paths []string) {

@@ -2,6 +2,7 @@ package admit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -24,8 +25,10 @@ type cover struct {
 	from   policy.Source
 	// vital means that the sandbox must end if the cover drops, as it does when the host replaces the file.
 	vital bool
-	// input means that the host will read the file again for a sandbox that does not already have its contents.
-	input bool
+	// executed means that it is protected because the host runs it.
+	executed bool
+	// secretOf is this plan's server, if the file holds its own secrets.
+	secretOf string
 	// asked means that the user named it with --hide.
 	asked bool
 	// leaky means that another spelling of its name goes round it.
@@ -34,16 +37,22 @@ type cover struct {
 
 // A covering is all that a plan keeps from its sandbox.
 type covering struct {
-	covers  []cover
-	mounts  []policy.Mount
-	watched []string // paths that the host executes, present or not
-	aliases []string // the sandbox's paths that may go round a cover
-	gaps    []string // what should be protected and is not
-	notes   []string // for the user; these include the gaps
+	covers    []cover
+	mounts    []policy.Mount
+	watched   []string // paths that the host executes, present or not
+	aliases   []string // the sandbox's paths that may go round a cover
+	gaps      []string // what should be protected and is not
+	unmatched []string // --hide patterns
+	notes     []string // for the user; these include the gaps
 }
 
 func (c *covering) gap(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(c.gaps, text) {
+	const most = 20 // since a server can make any number
+	text := fmt.Sprintf(format, args...)
+	if len(c.gaps) >= most {
+		text = "there are more such paths; mend those above, and the rest will be named"
+	}
+	if !slices.Contains(c.gaps, text) {
 		c.gaps, c.notes = append(c.gaps, text), append(c.notes, text)
 	}
 }
@@ -93,8 +102,17 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 	for i, in := range inputs {
 		own := i < len(d.inputs)
 		t, err := d.follow(in.Path)
+		writable := func(m policy.Mount) bool { return m.Writable && within(t.real, m.Source) }
+		if errors.Is(err, fs.ErrPermission) && in.Kind != absentPath && slices.ContainsFunc(mounts, writable) {
+			// The server could have locked a folder on the way, in order to open it again later.
+			return fmt.Errorf("cannot keep the %s %s from the server: %w; mend its folders' permissions", in.Kind, in.Path, err)
+		}
 		if info, statErr := os.Lstat(t.real); err != nil || statErr != nil || info.IsDir() {
 			continue
+		}
+		secretOf := ""
+		if own && in.holdsSecrets() {
+			secretOf = d.request.Server
 		}
 		for _, m := range mounts {
 			if m.Writable && own && m.Source == t.real {
@@ -104,7 +122,7 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 			if m.Writable && d.host.shows(m.Source, t.real) {
 				c.covers = append(c.covers, cover{
 					path: t.real, given: givenIfLinked(t), from: policy.Default, hidden: in.holdsSecrets(),
-					vital: in.Kind != ProjectSpec, input: !own || !in.holdsSecrets(),
+					vital: in.Kind != ProjectSpec, secretOf: secretOf,
 				})
 				break
 			}
@@ -133,13 +151,16 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 		}
 		target := path.Join(m.Target, cov.path[len(m.Source):])
 		outer := slices.IndexFunc(applied, func(a cover) bool { return within(cov.path, a.path) && (a.hidden || !cov.hidden) })
-		if closest, _ := p.MountAt(target); closest != m || outer >= 0 {
-			cov.leaky = cov.leaky || outer >= 0 && applied[outer].leaky
+		if outer >= 0 {
+			cov.leaky = cov.leaky || applied[outer].leaky
 			continue
 		}
-		readOnlyAbove := slices.IndexFunc(applied, func(a cover) bool { return within(cov.path, a.path) })
-		if m.Writable && readOnlyAbove < 0 {
-			c.pin(m, *cov, target)
+		coveredAbove := slices.ContainsFunc(applied, func(a cover) bool { return within(cov.path, a.path) })
+		if m.Writable && !coveredAbove {
+			c.pin(p, m, *cov, target)
+		}
+		if closest, _ := p.MountAt(target); closest != m {
+			continue // the user has mounted something else there
 		}
 		if err := c.checkSpellings(cov, m); err != nil {
 			return err
@@ -152,10 +173,10 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 // pin mounts each folder above a cover onto itself, since a mount point cannot be
 // renamed. Otherwise the server could move the cover aside and put its own file
 // in the place, or have a hidden file under a new name at its next start.
-func (c *covering) pin(m policy.Mount, cov cover, target string) {
+func (c *covering) pin(p policy.Policy, m policy.Mount, cov cover, target string) {
 	for _, dir := range slices.Backward(slices.Collect(upwards(path.Dir(target)))) {
 		taken := slices.ContainsFunc(c.mounts, func(other policy.Mount) bool { return other.Target == dir })
-		if len(dir) > len(m.Target) && !taken {
+		if closest, _ := p.MountAt(dir); closest == m && dir != m.Target && !taken {
 			c.mounts = append(c.mounts, policy.Mount{
 				Role: policy.RolePinned, Source: m.Source + dir[len(m.Target):], Target: dir, Writable: true, From: cov.from,
 			})

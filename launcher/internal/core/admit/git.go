@@ -70,9 +70,16 @@ func (s *search) protectUserSettings(checkout string) {
 
 // protectLinksIn is for hooks that are links to scripts in the checkout.
 func (s *search) protectLinksIn(dir string) {
-	entries, _ := readFolder(dir, maxFound)
+	if !s.step(1) {
+		return
+	}
+	entries, _ := readFolder(dir, maxGitSteps)
+	if len(entries) == maxGitSteps {
+		s.step(maxGitSteps)
+	}
+	s.step(len(entries) / 100)
 	for _, entry := range entries {
-		if entry.Type() == fs.ModeSymlink {
+		if entry.Type() == fs.ModeSymlink && s.step(1) {
 			s.protectPath(dir + "/" + entry.Name())
 		}
 	}
@@ -80,14 +87,19 @@ func (s *search) protectLinksIn(dir string) {
 
 // protectSettings covers the programs and the further settings that a git config file names.
 func (s *search) protectSettings(checkout, file string, depth int) {
-	s.gitFilesRead++
-	if depth > maxIncludes || s.gitFilesRead > maxSearchedFolders {
+	real, _ := Resolve(file)
+	if depth > maxIncludes || s.gitFilesRead[[2]string{checkout, real}] || !s.step(1) {
 		return
 	}
-	for key, value := range gitSettings(readGitFile(file)) {
+	s.gitFilesRead[[2]string{checkout, real}] = true
+	text := readGitFile(file)
+	s.step(len(text) / 100) // so that a file which is cut short uses up all that there is
+	for key, value := range gitSettings(text) {
 		isPath := filepath.IsAbs(value) || strings.HasPrefix(value, "~/") || checkout != ""
 		switch {
-		case value == "":
+		case value == "" || !namesPath.MatchString(key):
+		case !s.step(10):
+			return
 		case key == "include.path" || key == "includeif.path":
 			included := s.gitPath(filepath.Dir(file), value)
 			s.protectPath(included)
@@ -99,6 +111,15 @@ func (s *search) protectSettings(checkout, file string, depth int) {
 			s.protectPath(s.gitPath(checkout, value))
 		}
 	}
+}
+
+// namesPath matches the settings that are followed.
+var namesPath = regexp.MustCompile(`^(include(if)?\.path|core\.(hookspath|fsmonitor))$`)
+
+// step counts work, of which a sandbox's own repository could ask for any amount. It reports whether to go on.
+func (s *search) step(cost int) bool {
+	s.gitSteps += cost
+	return s.gitSteps <= maxGitSteps
 }
 
 func (s *search) gitPath(base, path string) string {

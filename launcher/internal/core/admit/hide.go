@@ -37,6 +37,7 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 			matches = append(matches, found...)
 		}
 		if len(matches) == 0 {
+			c.unmatched = append(c.unmatched, glob.Value)
 			c.notes = append(c.notes, fmt.Sprintf("--hide %s matches nothing in the mounted folders; "+
 				"check its spelling, and write **/NAME for any depth", glob.Value))
 		}
@@ -118,10 +119,13 @@ func (h *Host) match(root, pattern string) (matches []string, err error) {
 
 // mayHoldMatch reports whether a path below the folder could match the pattern.
 func mayHoldMatch(pattern, folder string) bool {
+	if strings.ContainsAny(pattern, `{[\`) { // which may hold a slash, so that the parts cannot be told apart
+		return strings.Contains(pattern, "**") || strings.Count(pattern, "/") > strings.Count(folder, "/")
+	}
 	parts := strings.Split(pattern, "/")
 	for i, name := range strings.Split(folder, "/") {
-		if strings.Contains(parts[i], "**") || strings.Contains(parts[i], "{") {
-			return strings.Contains(pattern, "/")
+		if strings.Contains(parts[i], "**") {
+			return true
 		}
 		if i == len(parts)-1 || !doublestar.MatchUnvalidated(parts[i], name) {
 			return false

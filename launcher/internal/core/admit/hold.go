@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,8 +27,8 @@ type Hold struct {
 	mounts    []policy.Mount
 	files     map[string]heldFile // by real path
 	otherUser bool                // the sandbox runs as someone whom the user chose
-	vital     []cover
-	watched   map[string]string // a path that the host executes, and its fingerprint
+	vital     []string            // paths whose covers must not drop
+	watched   map[string]string   // a path that the host executes, and its fingerprint
 }
 
 // A heldFile stays open, or a file that replaced it could get its number.
@@ -51,7 +50,7 @@ func (p *Plan) Hold() (*Hold, error) {
 	}
 	for _, c := range p.covering.covers {
 		if c.vital {
-			h.vital, paths = append(h.vital, c), append(paths, c.path)
+			h.vital, paths = append(h.vital, c.path), append(paths, c.path)
 		} else {
 			h.watched[c.path] = fingerprint(c.path)
 		}
@@ -99,53 +98,42 @@ func (h *Hold) Release() {
 
 // Missing returns the mounts that are not in the guest's table as they were admitted. The
 // engine looks each path up again after us, and another sandbox may have swapped a link in by then.
-func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount) {
-	sameKernel := hello.BootID != "" && hello.BootID == bootID() // files have other numbers in another
+// Nothing can be compared if the guest has another kernel, where files have other numbers.
+func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount, compared bool) {
+	if hello.BootID == "" || hello.BootID != bootID() {
+		return nil, false
+	}
+	table := slices.Clone(hello.Mounts)
 	for _, m := range h.mounts {
 		isIt := func(got wire.Mount) bool {
-			// The image's links can move a mount, but not a cover's name in its folder.
-			if m.Role.IsCover() && path.Base(got.Path) != path.Base(m.Target) || !m.Writable && !got.ReadOnly {
-				return false
-			}
 			outOfReach := m.Role.IsCover() && got.Inode == 0 && h.otherUser
-			return h.files[m.Source].id == fileID{got.Device, got.Inode} || outOfReach
+			return (h.files[m.Source].id == fileID{got.Device, got.Inode} || outOfReach) && (got.ReadOnly || m.Writable)
 		}
-		if sameKernel && !slices.ContainsFunc(hello.Mounts, isIt) {
+		i := slices.IndexFunc(table, func(got wire.Mount) bool { return got.Path == m.Target && isIt(got) })
+		if i < 0 { // The image's links can move a mount, but not a cover's name in its folder.
+			i = slices.IndexFunc(table, func(got wire.Mount) bool {
+				return isIt(got) && (!m.Role.IsCover() || path.Base(got.Path) == path.Base(m.Target))
+			})
+		}
+		if i < 0 {
 			missing = append(missing, m)
+		} else {
+			table = slices.Delete(table, i, i+1) // each answers for one mount
 		}
 	}
-	return missing
+	return missing, true
 }
 
-// Uncovered is the error for a sandbox that may reach what was to be kept from it.
-type Uncovered struct {
-	path string
-	// Inputs are the files that the host will read again, and that the sandbox could write for a moment.
-	Inputs []Exposure
-}
-
-func (u *Uncovered) Error() string {
-	return u.path + " was replaced or removed on the host, so it is no longer kept from the sandbox, " +
-		"which was ended; start the server again"
-}
-
-// Intact returns an *Uncovered once the host has replaced a file that must stay
-// covered. The kernel drops a mount from a file that is replaced, and editors save that way.
+// Intact fails once the host has replaced a file that must stay covered. The
+// kernel drops a mount from a file that is replaced, and editors save that way.
 func (h *Hold) Intact() error {
-	var lost *Uncovered
-	for _, c := range h.vital {
-		if info, err := os.Lstat(c.path); err == nil && identity(info) == h.files[c.path].id {
-			continue
-		}
-		lost = cmp.Or(lost, &Uncovered{path: c.path})
-		if c.input {
-			lost.Inputs = append(lost.Inputs, Exposure{Folder: c.path})
+	for _, path := range h.vital {
+		if info, err := os.Lstat(path); err != nil || identity(info) != h.files[path].id {
+			return fmt.Errorf("%s was replaced or removed on the host, so it is no longer kept from the sandbox, "+
+				"which was ended; start the server again", path)
 		}
 	}
-	if lost == nil {
-		return nil
-	}
-	return lost
+	return nil
 }
 
 // Watching reports whether Changes can have anything to say, and whether Intact can.

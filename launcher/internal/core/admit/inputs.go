@@ -27,8 +27,11 @@ const (
 	Archive     InputKind = "archive"
 	Settings    InputKind = "settings" // that need no approval, such as the default spec
 	ProjectSpec InputKind = "spec"     // or its lock
-	// namedFolder is one that a secret's command names. Only the way to it is checked.
-	namedFolder InputKind = "folder"
+
+	// A secret's command may also name these, which cannot be covered.
+	namedFolder  InputKind = "folder"          // only the way to it is checked
+	scriptFolder InputKind = "script's folder" // an interpreter runs what is in it
+	absentPath   InputKind = "path"
 )
 
 // An Input is a file that the host reads or runs for a grant, so no sandbox may decide what is in it.
@@ -72,12 +75,12 @@ type Opened struct {
 }
 
 // Open opens an input, unless a sandbox may have decided what is in it.
-func (h *Host) Open(in Input) (Opened, error) { return h.open(in, nil, os.O_RDONLY) }
+func (h *Host) Open(in Input) (Opened, error) { return (&Draft{host: h}).open(in, os.O_RDONLY) }
 
 // descriptor matches the paths that a shell gives for <(COMMAND).
 var descriptor = regexp.MustCompile(`^/(dev/stdin|dev/fd/\d+|proc/self/fd/\d+)$`)
 
-func (h *Host) open(in Input, planned []Exposure, flag int) (Opened, error) {
+func (d *Draft) open(in Input, flag int) (Opened, error) {
 	if descriptor.MatchString(in.Path) {
 		file, err := os.OpenFile(in.Path, flag, 0)
 		return Opened{File: file, Recheck: func() error { return nil }, trail: trail{given: in.Path}}, err
@@ -86,7 +89,7 @@ func (h *Host) open(in Input, planned []Exposure, flag int) (Opened, error) {
 	if err != nil {
 		return Opened{}, err
 	}
-	exposed, err := h.checkInput(in, t, planned, func(s *unix.Stat_t) error { return unix.Lstat(t.real, s) })
+	exposed, err := d.checkInput(in, t, func(s *unix.Stat_t) error { return unix.Lstat(t.real, s) })
 	if err != nil {
 		return Opened{}, err
 	}
@@ -95,31 +98,36 @@ func (h *Host) open(in Input, planned []Exposure, flag int) (Opened, error) {
 		return Opened{}, err
 	}
 	recheck := func() error {
-		_, err := h.checkInput(in, t, planned, func(s *unix.Stat_t) error { return unix.Fstat(int(file.Fd()), s) })
+		_, err := d.checkInput(in, t, func(s *unix.Stat_t) error { return unix.Fstat(int(file.Fd()), s) })
 		return err
 	}
 	return Opened{file, t.parent, exposed, recheck, t}, nil
 }
 
-func (h *Host) checkInput(in Input, t trail, planned []Exposure, stat func(*unix.Stat_t) error) (bool, error) {
-	if err := h.checkLinks(t, planned, false); err != nil {
+func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (exposed bool, err error) {
+	if err := d.host.checkLinks(t, d.planned, false); err != nil {
 		return false, err
 	}
 	var s unix.Stat_t
 	if err := stat(&s); err != nil {
 		return false, &fs.PathError{Op: "open", Path: in.Path, Err: err}
 	}
-	exposures, err := h.exposuresAbove(t.real, planned)
-	exposed := len(exposures) > 0
+	exposures, err := d.host.exposuresAbove(t.real, d.planned)
+	exposed, plain := len(exposures) > 0, s.Mode&unix.S_IFMT == unix.S_IFREG
 	switch {
-	case err != nil || in.Kind == namedFolder:
-	case in.Kind == ProjectSpec && exposed && s.Mode&unix.S_IFMT != unix.S_IFREG:
-		err = fmt.Errorf("%s is not a plain file; replace it with one", t.real)
+	case err != nil || !exposed && len(t.links) == 0 || in.Kind == namedFolder:
+	case exposed && in.Kind == scriptFolder:
+		err = fmt.Errorf("its command runs what is in the folder %s, where a sandbox can write; "+
+			"name one script, or move the folder", t.real)
+	case exposed && !plain && !in.holdsSecrets(): // a password manager may give secrets through a pipe
+		err = fmt.Errorf("%s is not a plain file, and a sandbox may have put it there; replace it with one", t.real)
 	case in.Kind == ProjectSpec: // whose contents the user approves
-	case exposed && s.Nlink > 1 && s.Mode&unix.S_IFMT == unix.S_IFREG:
+	case exposed && plain && s.Nlink > 1:
 		err = fmt.Errorf("%s has another name, by which a sandbox may change it; replace it with a copy", t.real)
+	case in.holdsSecrets():
+		err = d.host.checkUnchanged(t, time.Unix(s.Ctim.Unix()), d.request.Server)
 	default:
-		err = h.checkUnchanged(t, time.Unix(s.Ctim.Unix()))
+		err = d.host.checkUnchanged(t, time.Unix(s.Ctim.Unix()), "")
 	}
 	return exposed, err
 }

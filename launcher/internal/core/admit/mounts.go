@@ -77,7 +77,9 @@ func (h *Host) exposures(mounts []policy.Mount, covers []cover) (all []Exposure)
 		e := Exposure{Folder: m.Source}
 		for _, c := range covers {
 			if below(c.path, m.Source) && !c.leaky {
-				e.Withheld = append(e.Withheld, Withheld{c.path, c.hidden, c.given})
+				e.Withheld = append(e.Withheld, Withheld{
+					Path: c.path, Inode: inode(c.path), Hidden: c.hidden, Executed: c.executed, Given: c.given, SecretOf: c.secretOf,
+				})
 			}
 		}
 		all = append(all, e)

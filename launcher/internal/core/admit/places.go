@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"cmp"
 	_ "embed"
 	"fmt"
 	"io/fs"
@@ -105,8 +104,10 @@ func (h *Host) allPlaces() []Place {
 func resolveCached(path string, real map[string]string) string {
 	if real[path] == "" {
 		parent := resolveCached(filepath.Dir(path), real)
-		resolved, _ := new(trail).walk(parent, filepath.Base(path), "")
-		real[path] = cmp.Or(resolved, filepath.Join(parent, filepath.Base(path)))
+		real[path] = filepath.Join(parent, filepath.Base(path))
+		if resolved, err := new(trail).walk(parent, filepath.Base(path), ""); err == nil {
+			real[path] = resolved
+		}
 	}
 	return real[path]
 }

@@ -60,6 +60,9 @@ func (p *Plan) Notes() []string { return slices.Clone(p.notes) }
 // Gaps name what should be protected or hidden and is not. They are among the Notes.
 func (p *Plan) Gaps() []string { return slices.Clone(p.covering.gaps) }
 
+// Unmatched are the --hide patterns that match nothing.
+func (p *Plan) Unmatched() []string { return slices.Clone(p.covering.unmatched) }
+
 // Aliases are other spellings of protected and hidden paths, which may go round their covers.
 func (p *Plan) Aliases() []string { return slices.Clone(p.covering.aliases) }
 

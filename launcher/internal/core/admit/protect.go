@@ -2,6 +2,7 @@ package admit
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ const (
 	maxSearchedFolders = 5000
 	maxSearchedEntries = 100_000
 	maxFound           = 200
+	maxGitSteps        = 10_000 // in reading git's settings and hooks
 )
 
 func protectedNames(level policy.Protection) []string {
@@ -74,8 +76,9 @@ func (d *Draft) protect(c *covering, p policy.Policy) error {
 			continue
 		}
 		s := &search{
-			host: d.host, covering: c, root: m.Source, from: p.Protect.From,
-			names: protectedNames(p.Protect.Value), git: p.Protect.Value == policy.ProtectAll, seen: map[string]bool{},
+			host: d.host, covering: c, root: m.Source, from: p.Protect.From, user: p.User.Value.UID,
+			names: protectedNames(p.Protect.Value), git: p.Protect.Value == policy.ProtectAll,
+			seen: map[string]bool{}, gitFilesRead: map[[2]string]bool{},
 		}
 		if err := s.run(); err != nil {
 			return err
@@ -93,13 +96,19 @@ type search struct {
 	git          bool
 	from         policy.Source
 	seen         map[string]bool // the paths that were protected
-	gitFilesRead int
-	named        []trail // by git's settings, or by a link
+	user         int             // whom the sandbox runs as
+	gitSteps     int
+	gitFilesRead map[[2]string]bool // by checkout and real path
+	named        []trail            // by git's settings, or by a link
 }
 
 func (s *search) run() error {
 	if info, err := os.Stat(s.root); err == nil && !info.IsDir() {
 		return nil
+	}
+	if _, err := readFolder(s.root, 1); errors.Is(err, fs.ErrPermission) && owner(s.root) == s.host.Caller.UID {
+		// The server could have locked it, in order to open it again later.
+		return fmt.Errorf("cannot search %s for what the host executes; open it with chmod u+rx", s.root)
 	}
 	for _, name := range s.names { // whatever the bounds, and present or not
 		s.watched = append(s.watched, filepath.Join(s.root, name))
@@ -108,24 +117,28 @@ func (s *search) run() error {
 	if s.git {
 		s.protectEnclosingRepository()
 	}
-	if !s.walk() {
+	if complete := s.walk(); !complete || s.gitSteps > maxGitSteps {
 		s.gap("%s is too large to search in full, so deep in it a repository or an editor's settings may be writable; "+
 			"mount a narrower folder", s.root)
-		// A server could have filled the folder in order to push something out of the search.
-		earlier, err := s.host.History.Exposures(s.root)
-		if err != nil {
+		if err := s.protectAsBefore(); err != nil {
 			return err
-		}
-		for _, e := range earlier {
-			for _, w := range e.Withheld {
-				if s.isProtectedName(filepath.Base(w.Path)) || s.git && isGitFolder(w.Path) {
-					s.protectName(w.Path)
-				}
-			}
 		}
 	}
 	s.reportOpenWays()
 	return nil
+}
+
+// protectAsBefore keeps what earlier searches found. A server could have filled the folder to push that out of this one.
+func (s *search) protectAsBefore() error {
+	earlier, err := s.host.History.Exposures(s.root)
+	for _, e := range earlier {
+		for _, w := range e.Withheld {
+			if _, err := os.Lstat(w.Path); err == nil && w.Executed && (s.git || s.isProtectedName(filepath.Base(w.Path))) {
+				s.protectPath(w.Path)
+			}
+		}
+	}
+	return err
 }
 
 // walk reports whether it reached every folder.
@@ -172,12 +185,22 @@ func (s *search) isProtectedName(name string) bool {
 // protectLocked deals with a folder that cannot be searched. If it is the
 // caller's, the server could have locked it in order to open it again later.
 func (s *search) protectLocked(dir string) {
-	var stat unix.Stat_t
-	if dir != s.root && unix.Lstat(dir, &stat) == nil && int(stat.Uid) == s.host.Caller.UID {
+	info, err := os.Lstat(dir)
+	switch {
+	case err != nil:
+	case owner(dir) == s.host.Caller.UID:
 		s.protectPath(dir)
-	} else if dir == s.root || stat.Mode&0o011 != 0 {
+	case owner(dir) == s.user || info.Mode()&0o011 != 0: // so the server may be able to enter it
 		s.gap("%s cannot be searched, so what the host executes there may be writable; mend its permissions", dir)
 	}
+}
+
+func owner(path string) int {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) != nil {
+		return -1
+	}
+	return int(stat.Uid)
 }
 
 func (s *search) protectName(path string) {
@@ -196,14 +219,13 @@ func (s *search) protectPath(path string) {
 		return
 	}
 	t, err := follow(path)
-	if err != nil {
-		t.real = ""
-	}
 	_, absent := os.Lstat(t.real)
-	if absent == nil && s.host.shows(s.root, t.real) {
-		s.covers = append(s.covers, cover{path: t.real, from: s.from})
+	// A cover of a mount point would bring that file system in.
+	if err == nil && absent == nil && s.host.shows(s.root, t.real) && !s.host.isMountPoint(t.real) {
+		s.covers = append(s.covers, cover{path: t.real, from: s.from, executed: true})
 	}
-	if slices.ContainsFunc(t.stops(), func(stop string) bool { return within(stop, s.root) }) || within(s.root, t.real) {
+	passesThrough := slices.ContainsFunc(t.stops(), func(stop string) bool { return within(stop, s.root) })
+	if passesThrough || err == nil && within(s.root, t.real) {
 		s.seen[path], s.named, s.watched = true, append(s.named, t), append(s.watched, path)
 	}
 }
@@ -212,7 +234,8 @@ func (s *search) protectPath(path string) {
 // path that is absent, or the whole folder.
 func (s *search) reportOpenWays() {
 	open := func(path string) bool {
-		return s.host.shows(s.root, path) && !slices.ContainsFunc(s.covers, func(c cover) bool { return within(path, c.path) })
+		return s.host.shows(s.root, path) && !s.host.isMountPoint(path) &&
+			!slices.ContainsFunc(s.covers, func(c cover) bool { return within(path, c.path) })
 	}
 	for _, t := range s.named {
 		i := slices.IndexFunc(t.links, func(l link) bool { return open(l.path) })
@@ -222,7 +245,7 @@ func (s *search) reportOpenWays() {
 				t.links[i].path)
 		case open(t.real):
 			s.gap("git is set to run what is at %s, which is absent, so the server can create it; create it first", t.real)
-		case t.real != "" && within(s.root, t.real):
+		case within(s.root, t.real):
 			s.gap("git is set to run what is in %s, which is mounted writable; mount it read-only", t.real)
 		}
 	}

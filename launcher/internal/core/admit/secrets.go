@@ -60,7 +60,7 @@ func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
 
 func (d *Draft) readEnvFile(path string) ([]Value, error) {
 	var text string
-	file, err := d.host.open(Input{EnvFile, path}, d.planned, os.O_RDONLY)
+	file, err := d.open(Input{EnvFile, path}, os.O_RDONLY)
 	if err == nil {
 		text, err = file.ReadText(maxFile)
 	}
@@ -104,7 +104,7 @@ func (d *Draft) readValue(ctx context.Context, v policy.Variable) (text string, 
 }
 
 func (d *Draft) readSecretFile(path string) (string, error) {
-	file, err := d.host.open(Input{SecretFile, path}, d.planned, os.O_RDONLY)
+	file, err := d.open(Input{SecretFile, path}, os.O_RDONLY)
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return "", fmt.Errorf("%w; check the file", err)
 	} else if err != nil {
@@ -117,15 +117,7 @@ func (d *Draft) readSecretFile(path string) (string, error) {
 // them may be within reach of a sandbox that is running, which could swap it.
 func (d *Draft) runSecretCommand(ctx context.Context, command string) (string, error) {
 	for _, in := range d.host.namedBy(command) {
-		file, err := d.host.open(in, d.planned, noAccess)
-		if err != nil {
-			return "", err
-		}
-		_ = file.Close()
-		if in.Kind == namedFolder {
-			continue
-		}
-		if err := d.host.checkNoWriterRuns(file.trail); err != nil {
+		if err := d.checkNamed(in); err != nil {
 			return "", err
 		}
 	}
@@ -134,6 +126,22 @@ func (d *Draft) runSecretCommand(ctx context.Context, command string) (string, e
 		return "", fmt.Errorf("its command failed (%w); run it by hand to see why", err)
 	}
 	return string(output), nil
+}
+
+func (d *Draft) checkNamed(in Input) error {
+	if in.Kind == absentPath {
+		t, _ := follow(in.Path) // as far as it goes
+		return d.host.checkNoWriterRuns(t)
+	}
+	file, err := d.open(in, noAccess)
+	if err != nil {
+		return err
+	}
+	_ = file.Close()
+	if in.Kind == namedFolder {
+		return nil
+	}
+	return d.host.checkNoWriterRuns(file.trail)
 }
 
 // Certificates returns the certificates in a PEM or DER file, as PEM, and

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kballard/go-shellquote"
@@ -21,9 +22,14 @@ type Exposure struct {
 
 // Withheld is a path in an exposed folder that those sandboxes could not change.
 type Withheld struct {
-	Path   string `json:"path"`
-	Hidden bool   `json:"hidden,omitempty"` // nor read
-	Given  string `json:"given,omitempty"`  // as a grant named it, if that was through a link
+	Path string `json:"path"`
+	// Inode is the file that was covered. One that replaced it was not.
+	Inode    uint64 `json:"inode"`
+	Hidden   bool   `json:"hidden,omitempty"`   // nor could they read it
+	Executed bool   `json:"executed,omitempty"` // it was protected because the host runs it
+	Given    string `json:"given,omitempty"`    // as a grant named it, if that was through a link
+	// SecretOf is the server whose own secrets it holds, if it is that of those sandboxes.
+	SecretOf string `json:"secret_of,omitempty"`
 }
 
 // A Run is the life of one sandbox.
@@ -40,21 +46,21 @@ type History interface {
 	Exposures(path string) ([]Exposure, error)
 }
 
-// canWrite reports whether the sandboxes could replace or change what is at a real path.
-func (e Exposure) canWrite(path string) bool {
+// canWrite reports whether the sandboxes could replace or change what is at a
+// real path. reader is the server whose secrets it holds, if it holds any.
+func (e Exposure) canWrite(path, reader string) bool {
 	return within(path, e.Folder) && !slices.ContainsFunc(e.Withheld, func(w Withheld) bool {
-		// The folders that hold a withheld path cannot be renamed; see pins.
-		return within(path, w.Path) || within(w.Path, path)
+		// The folders that hold a withheld path are pinned.
+		if !within(path, w.Path) && !within(w.Path, path) {
+			return false
+		}
+		// Saving a server's own secrets ends its sandbox, which has nothing to gain from them. That is no reason for doubt.
+		return inode(w.Path) == w.Inode || reader != "" && reader == w.SecretOf
 	})
 }
 
-// writers returns the exposures under which a real path could be written. planned are those of the plan at hand.
-func (h *Host) writers(path string, planned []Exposure) ([]Exposure, error) {
-	all, err := h.exposuresAbove(path, planned)
-	return slices.DeleteFunc(all, func(e Exposure) bool { return !e.canWrite(path) }), err
-}
-
 // exposuresAbove returns the exposures of a real path and of the folders that hold it.
+// planned are those of the plan at hand.
 func (h *Host) exposuresAbove(path string, planned []Exposure) (all []Exposure, err error) {
 	for _, e := range planned {
 		if within(path, e.Folder) {
@@ -98,7 +104,7 @@ func (h *Host) decideLink(t trail, l link, e Exposure, forWriting bool) policy.D
 // checkLinks refuses a trail that a sandbox could have turned towards something new.
 func (h *Host) checkLinks(t trail, planned []Exposure, forWriting bool) error {
 	for _, l := range t.links {
-		writers, err := h.writers(l.path, planned)
+		writers, err := h.exposuresAbove(l.path, planned)
 		if err != nil {
 			return err
 		}
@@ -116,57 +122,75 @@ func (h *Host) checkLinks(t trail, planned []Exposure, forWriting bool) error {
 // that a link or a folder may have been moved to bring to its place. It goes by
 // the time of the last change, which no one can set. So the user accepts a file
 // by touching it.
-func (h *Host) checkUnchanged(t trail, fileChanged time.Time) error {
-	for _, end := range t.stops() {
-		exposures, err := h.exposuresAbove(end, nil)
+func (h *Host) checkUnchanged(t trail, fileChanged time.Time, reader string) error {
+	for _, stop := range t.stops() {
+		exposures, err := h.exposuresAbove(stop, nil)
 		if err != nil {
 			return err
 		}
-		for _, e := range exposures {
-			for path := range upwards(end) {
-				if !e.canWrite(path) || path != end && !below(path, e.Folder) {
-					continue
-				}
-				changed := changeTime(path)
-				if path == t.real {
-					changed = fileChanged
-				}
-				i := slices.IndexFunc(e.Runs, func(r Run) bool {
-					// A folder also changes with what is in it. It was moved only if its own folder changed too.
-					return r.includes(changed) && (path == end || changeTime(filepath.Dir(path)).After(r.From))
-				})
-				if i >= 0 && !changed.Before(fileChanged) {
-					return changedError(t, path, e, e.Runs[i])
-				}
+		for path := range upwards(stop) {
+			changed := changeTime(path)
+			if path == t.real {
+				changed = fileChanged
+			}
+			if changed.Before(fileChanged) {
+				continue
+			}
+			if run, found := changedDuring(exposures, path, changed, path != stop, reader); found {
+				return changedError(t, path, run, exposures, reader)
 			}
 		}
 	}
 	return nil
 }
 
-func changedError(t trail, path string, e Exposure, r Run) error {
-	accept := "touch " + shellquote.Join(t.real)
-	for _, other := range e.Runs {
-		if other.To.IsZero() {
-			accept = "mcp-box stop " + other.ID + " && " + accept
+// changedDuring returns a run whose sandbox may have made the last change to path.
+func changedDuring(exposures []Exposure, path string, changed time.Time, isFolder bool, reader string) (Run, bool) {
+	for _, e := range exposures {
+		if !e.canWrite(path, reader) || isFolder && !below(path, e.Folder) {
+			continue
+		}
+		for _, r := range e.Runs {
+			// A folder also changes with what is in it. It was moved only if its own folder changed too.
+			if r.includes(changed) && (!isFolder || changeTime(filepath.Dir(path)).After(r.From)) {
+				return r, true
+			}
 		}
 	}
-	return fmt.Errorf("%s changed while the sandbox %s could write to it; check %s, "+
-		"then move it out of that sandbox's reach, or accept it with: %s", path, r.ID, t.real, accept)
+	return Run{}, false
+}
+
+func changedError(t trail, path string, r Run, exposures []Exposure, reader string) error {
+	stop := ""
+	if running := runningWriters(exposures, t.real, reader); len(running) > 0 {
+		stop = "run mcp-box stop " + strings.Join(running, " ") + ", "
+	}
+	return fmt.Errorf("%s changed while the sandbox %s could write to it; %scheck what is in %s, and accept it with: touch %s",
+		path, r.ID, stop, t.real, shellquote.Join(t.real))
+}
+
+// runningWriters returns the IDs of the sandboxes that can write to path now.
+func runningWriters(exposures []Exposure, path, reader string) (ids []string) {
+	for _, e := range exposures {
+		for _, r := range e.Runs {
+			if r.To.IsZero() && e.canWrite(path, reader) && !slices.Contains(ids, r.ID) {
+				ids = append(ids, r.ID)
+			}
+		}
+	}
+	return ids
 }
 
 // checkNoWriterRuns refuses a file that a running sandbox could change or lead away from.
 func (h *Host) checkNoWriterRuns(t trail) error {
 	for _, path := range t.stops() {
-		writers, err := h.writers(path, nil)
+		exposures, err := h.exposuresAbove(path, nil)
 		if err != nil {
 			return err
 		}
-		for _, e := range writers {
-			if i := slices.IndexFunc(e.Runs, func(r Run) bool { return r.To.IsZero() }); i >= 0 {
-				return fmt.Errorf("the running sandbox %s can change %s; move it out of %s, "+
-					"or declare both servers in one spec", e.Runs[i].ID, path, e.Folder)
-			}
+		if ids := runningWriters(exposures, path, ""); len(ids) > 0 {
+			return fmt.Errorf("the running sandbox %s can change %s; move it out of that sandbox's folders, "+
+				"or declare both servers in one spec", ids[0], path)
 		}
 	}
 	return nil
@@ -177,4 +201,10 @@ func changeTime(path string) time.Time {
 	var stat unix.Stat_t
 	_ = unix.Lstat(path, &stat)
 	return time.Unix(stat.Ctim.Unix())
+}
+
+func inode(path string) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Lstat(path, &stat)
+	return stat.Ino
 }

@@ -29,13 +29,16 @@ type trail struct {
 type link struct{ path, leadsTo string }
 
 // follow resolves an absolute path, and notes each link on the way.
+// After an error, the trail ends where it could go no further.
 func follow(path string) (t trail, err error) {
 	if !filepath.IsAbs(path) {
 		return t, errors.New("the working directory is gone")
 	}
 	t.given = path
 	folder, name := filepath.Split(path)
-	if t.parent, err = t.walk("/", folder, ""); err == nil {
+	t.parent, err = t.walk("/", folder, "")
+	t.real = t.parent
+	if err == nil {
 		t.real, err = t.walk(t.parent, name, "")
 	}
 	return t, err
@@ -54,19 +57,19 @@ func (t *trail) walk(from, path, inLink string) (string, error) {
 		text, err := os.Readlink(next)
 		switch {
 		case errors.Is(err, fs.ErrNotExist) && inLink != "":
-			return "", fmt.Errorf("%s is a link to nothing", inLink)
+			return next, fmt.Errorf("%s is a link to nothing", inLink)
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.EINVAL): // absent, or not a link
 			from = next
 			continue
 		case err != nil:
-			return "", fmt.Errorf("%s: %w", next, errors.Unwrap(err))
+			return next, fmt.Errorf("%s: %w", next, errors.Unwrap(err))
 		case len(t.links) == maxLinks:
-			return "", fmt.Errorf("%s leads through over %d links", t.given, maxLinks)
+			return next, fmt.Errorf("%s leads through over %d links", t.given, maxLinks)
 		}
 		i := len(t.links)
 		t.links = append(t.links, link{path: next})
 		if from, err = t.walk(from, text, next); err != nil {
-			return "", err
+			return from, err
 		}
 		t.links[i].leadsTo = from
 	}
@@ -85,7 +88,10 @@ func (t trail) stops() []string {
 // Resolve follows every link in an absolute path, of which the end may not exist yet.
 func Resolve(path string) (string, error) {
 	t, err := follow(path)
-	return t.real, err
+	if err != nil {
+		return "", err
+	}
+	return t.real, nil
 }
 
 // comparable gives one spelling to the paths that macOS takes as the same.

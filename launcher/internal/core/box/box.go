@@ -58,7 +58,7 @@ type Box struct {
 	workers   sync.WaitGroup
 	ended     chan struct{} // closed after the guest's last event
 	killed    chan struct{} // closed once the sandbox is gone
-	uncovered atomic.Pointer[admit.Uncovered]
+	uncovered atomic.Pointer[error]
 	kill      sync.Once
 	outcome   Outcome
 
@@ -136,7 +136,8 @@ func (b *Box) boot(ctx context.Context) (err error) {
 	if err := b.checkHello(); err != nil {
 		return err
 	}
-	return wire.Send(b.control, b.startMessage())
+	_ = wire.Send(b.control, b.startMessage()) // a sandbox that has died by now is explained like any other
+	return ctx.Err()
 }
 
 func (b *Box) greet() (err error) {
@@ -167,7 +168,7 @@ func (b *Box) checkHello() error {
 		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; " +
 			"mcp-box verify shows which, and mcp-box doctor the fix")
 	}
-	if missing := b.MissingMounts(); len(missing) > 0 {
+	if missing, _ := b.MissingMounts(); len(missing) > 0 {
 		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
 			"check the permissions, and that the engine sees the same files as mcp-box", missing[0].Source, missing[0].Target)
 	}
@@ -239,4 +240,6 @@ func (b *Box) Wanted() []string { return b.gate.Wanted() }
 func (b *Box) Hello() wire.Hello { return b.hello }
 
 // MissingMounts are those that the engine did not make as they were admitted. Only a box with a probe starts with any.
-func (b *Box) MissingMounts() []policy.Mount { return b.hold.Missing(b.hello) }
+func (b *Box) MissingMounts() (missing []policy.Mount, compared bool) {
+	return b.hold.Missing(b.hello)
+}

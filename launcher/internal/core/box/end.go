@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -26,8 +25,8 @@ type Outcome struct {
 	// Failed means that Cause is news to the user: the command did not just run and exit.
 	Failed   bool
 	Findings *wire.Findings
-	// Uncovered is set if the sandbox was ended because it could reach too much.
-	Uncovered *admit.Uncovered
+	// Uncovered means that the sandbox was ended because it could reach too much.
+	Uncovered bool
 }
 
 // Failure is the outcome of a fault that is not the command's.
@@ -56,8 +55,8 @@ func (b *Box) Kill(why string, grace time.Duration) Outcome {
 
 		switch violation := cmp.Or(b.controlViolation, b.gateViolation); {
 		case b.uncovered.Load() != nil:
-			b.outcome = Failure(b.uncovered.Load().Error())
-			b.outcome.Uncovered = b.uncovered.Load()
+			b.outcome = Failure(b.Intact().Error())
+			b.outcome.Uncovered = true
 		case violation != nil:
 			b.outcome = Failure(violation.Error() + ", and was ended")
 		case b.exit != nil:

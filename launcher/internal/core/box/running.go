@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -117,14 +116,14 @@ func (b *Box) reportChanges() {
 // Otherwise it ends the sandbox at once, and returns the same error from then on.
 func (b *Box) Intact() error {
 	if b.uncovered.Load() == nil {
-		lost, found := errors.AsType[*admit.Uncovered](b.hold.Intact())
-		if !found {
+		lost := b.hold.Intact()
+		if lost == nil {
 			return nil
 		}
-		if b.uncovered.CompareAndSwap(nil, lost) {
+		if b.uncovered.CompareAndSwap(nil, &lost) {
 			go b.disconnect()
 			_ = b.config.Audit.Record(audit.Warning, audit.Fields{"kind": "uncovered", "reason": lost.Error()})
 		}
 	}
-	return b.uncovered.Load()
+	return *b.uncovered.Load()
 }

@@ -1,11 +1,14 @@
 package filter
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
 	"github.com/tidwall/gjson"
 )
+
+const maxBacklog = 4 * MaxLine // bytes
 
 // A backlog holds the client's lines that wait under a lock. There a call waits
 // for the server to list its tools, which a busy server does only once it is
@@ -28,7 +31,14 @@ func (f *Filter) forwardUnderLock(line clientLine) {
 		return
 	}
 	waiting := line.only(func(m *clientMessage) bool { return !m.freesServer() })
-	if len(waiting.members) > 0 && f.backlog.add(waiting) {
+	switch {
+	case len(waiting.members) == 0:
+	case f.backlog.full(): // To stop reading would hold up the cancellations behind it.
+		for _, m := range waiting.members {
+			m.turnedAway = errors.New("too much is waiting for the server to list its tools; let it answer first")
+		}
+		f.forward(waiting)
+	case f.backlog.add(waiting):
 		go f.workOffBacklog()
 	}
 	if urgent := line.only((*clientMessage).freesServer); len(urgent.members) > 0 {
@@ -36,7 +46,9 @@ func (f *Filter) forwardUnderLock(line clientLine) {
 	}
 }
 
-func (m *clientMessage) freesServer() bool { return m.response || m.is(methodCancel) }
+func (m *clientMessage) freesServer() bool {
+	return m.response || m.is(methodCancel) || m.is("tasks/cancel")
+}
 
 func (m *clientMessage) wasCancelled() bool {
 	select {
@@ -78,13 +90,10 @@ func (f *Filter) workOffBacklog() {
 }
 
 // add reports whether line is the only one, so that no one is working on the
-// backlog yet. It makes a client wait that is very far ahead of its server.
+// backlog yet.
 func (b *backlog) add(line clientLine) (alone bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.bytes > MaxLine || len(b.lines) == maxPending {
-		b.changed.Wait()
-	}
 	if b.requests == nil {
 		b.requests = map[string]*clientMessage{}
 	}
@@ -127,6 +136,12 @@ func (b *backlog) cancel(id gjson.Result) {
 		close(m.cancelled)
 		delete(b.requests, idKey(id))
 	}
+}
+
+func (b *backlog) full() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.bytes > maxBacklog || len(b.lines) >= maxPending
 }
 
 func (b *backlog) empty() bool {

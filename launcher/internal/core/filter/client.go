@@ -32,6 +32,7 @@ type clientMessage struct {
 	// These are used under a lock; see backlog.
 	againstLock policy.Decision
 	cancelled   chan struct{}
+	turnedAway  error
 }
 
 func (m *clientMessage) is(method string) bool { return m.malformed == nil && m.method == method }
@@ -133,6 +134,8 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 
 	q := &request{method: m.method, rawID: m.id.Raw, tool: m.tool(), sent: time.Now()}
 	switch {
+	case m.turnedAway != nil:
+		return refuse(codeInternal, m.turnedAway)
 	case m.wasCancelled():
 		if m.is(methodCall) {
 			_ = f.Audit.Record(audit.Call, f.callFields(m))

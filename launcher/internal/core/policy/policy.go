@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 )
 
 // Source says where a value came from.
@@ -110,63 +108,6 @@ func (p Policy) Reach() Network {
 		return HostsOnly
 	}
 	return p.Network.Value
-}
-
-// Rows describes the policy for people: what, its value, and where that came from.
-func (p Policy) Rows() [][]string {
-	rows := [][]string{
-		{"root", "read-only", "floor"},
-		{"privileges", "no capabilities, no-new-privileges, seccomp", "floor"},
-	}
-	add := func(name, value string, from Source) {
-		if value != "" {
-			rows = append(rows, []string{name, value, string(from)})
-		}
-	}
-	when := func(name string, s Setting[bool], value string) {
-		if s.Value {
-			add(name, value, s.From)
-		}
-	}
-	add("profile", p.Profile.Value, p.Profile.From)
-	add("user", p.User.Value.String(), p.User.From)
-	if _, granted := p.Workspace(); !granted {
-		add("workspace", "none (an empty tmpfs)", Default)
-	}
-	for _, m := range p.Mounts {
-		add(string(m.Role), m.String(), m.From)
-	}
-	for _, glob := range p.Hide {
-		add("hide", glob.Value, glob.From)
-	}
-	when("unsafe-mount", p.UnsafeMount, "refusals are overridden")
-	add("protect", string(p.Protect.Value), p.Protect.From)
-	add("network", string(p.Network.Value), p.Network.From)
-	for _, h := range p.Hosts {
-		add("allow-host", h.Grant, h.From)
-	}
-	add("ca-file", p.CAFile.Value, p.CAFile.From)
-	for _, v := range p.Variables {
-		if v.Secret {
-			add("secret", fmt.Sprintf("%s (%s)", v.Name, v.Kind), v.From)
-		} else {
-			add("env", v.Name, v.From)
-		}
-	}
-	for _, f := range p.EnvFiles {
-		add("env-file", f.Value, f.From)
-	}
-	for _, r := range p.Tools {
-		add(r.Flag(), r.Glob, r.From)
-	}
-	add("memory", FormatSize(p.Memory.Value), p.Memory.From)
-	add("cpus", strconv.FormatFloat(p.CPUs.Value, 'f', -1, 64), p.CPUs.From)
-	add("pids", strconv.FormatInt(p.Pids.Value, 10), p.Pids.From)
-	add("/tmp", FormatSize(p.TmpSize.Value), p.TmpSize.From)
-	when("/tmp", p.TmpExec, "programs may run")
-	add("runtime", p.Runtime.Value, p.Runtime.From)
-	when("install-scripts", p.InstallScripts, "run")
-	return rows
 }
 
 // Clone returns a policy that shares no list with p.

@@ -81,7 +81,11 @@ func (e evidence) mounts() Check {
 	if len(e.Hello.Mounts) == 0 {
 		problems = append(problems, "the mount table could not be read")
 	}
-	return result("mounts", problems, "only what was granted: "+cmp.Or(strings.Join(granted, ", "), "nothing"))
+	summary := "only what was granted: " + cmp.Or(strings.Join(granted, ", "), "nothing")
+	if !e.SameKernel && len(granted) > 0 {
+		summary += "; which files those are was not tested, since the sandbox has another kernel"
+	}
+	return result("mounts", problems, summary)
 }
 
 func (e evidence) protected() Check {
@@ -110,8 +114,8 @@ func (e evidence) hidden() []Check {
 	if len(mounts) == 0 && len(e.policy.Hide) == 0 {
 		return nil
 	}
-	if len(mounts) == 0 {
-		problems = append(problems, "no pattern matches anything, so nothing was tested")
+	for _, pattern := range e.unmatched {
+		problems = append(problems, pattern+" matches nothing, so it was not tested")
 	}
 	for _, alias := range e.aliases {
 		ofHidden := slices.ContainsFunc(mounts, func(m policy.Mount) bool { return strings.EqualFold(m.Target, alias) })

@@ -26,14 +26,15 @@ type Check struct {
 // evidence is what was planned, and what the guest found.
 type evidence struct {
 	session.Probed
-	policy  policy.Policy
-	gaps    []string // in the protection, which admit knew of
-	aliases []string // other spellings of covered paths
+	policy    policy.Policy
+	gaps      []string // in the protection, which admit knew of
+	unmatched []string // --hide patterns
+	aliases   []string // other spellings of covered paths
 }
 
 // Run probes the sandbox that c describes.
 func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
-	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), aliases: c.Plan.Aliases()}
+	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(), aliases: c.Plan.Aliases()}
 	probe := wire.Probe{Paths: c.Plan.Aliases()}
 	for _, m := range e.policy.Mounts {
 		probe.Paths = append(probe.Paths, m.Target)

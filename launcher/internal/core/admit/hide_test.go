@@ -1,0 +1,98 @@
+package admit
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+func TestHidePatterns(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/.env", "p/a/b/.env", "p/a/k.pem", "p/keys/k.pem", "p/[id] é.txt", "p/plain")
+	for pattern, want := range map[string][]string{
+		".env": {"hidden .env"}, "./.env": {"hidden .env"}, "/workspace/.env": {"hidden .env"}, "@/p/.env": {"hidden .env"},
+		"**/.env":       {"hidden .env", "pinned a", "pinned a/b", "hidden a/b/.env"},
+		"*/*.{pem,key}": {"pinned a", "hidden a/k.pem", "pinned keys", "hidden keys/k.pem"},
+		"{a/b,keys}":    {"pinned a", "hidden a/b", "hidden keys"},
+		"keys/":         {"hidden keys"}, "keys/**": {"hidden keys"}, "[id] é.txt": {"hidden [id] é.txt"},
+	} {
+		plan := w.admit("workspace=@/p", "hide="+pattern)
+		w.covers(plan, want...)
+		w.says(plan.Notes(), "")
+	}
+	w.says(w.admit("workspace=@/p", "hide=*.pem").Notes(), "matches nothing")
+	w.covers(w.admit("workspace=@/p:ro", "hide=a/b/.env"), "hidden a/b/.env")
+	w.covers(w.admit("workspace=@/p", "hide=keys", "hide=keys/k.pem"), "hidden keys")
+	for _, bad := range []string{"", ".", "/", "[", "../x", "!x"} {
+		w.refuses("--hide", "workspace=@/p", "hide="+bad)
+	}
+}
+
+func TestAHiddenPathIsHiddenInEveryMountThatShowsIt(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/a/key", "p/.git/config")
+	w.covers(w.admit("workspace=@/p", "mount=@/p/a:/a", "hide=a/key", "hide=.git/config"),
+		"pinned a", "hidden a/key", "hidden /a/key", "protected .git", "hidden .git/config")
+	w.refuses("both hidden and mounted", "workspace=@/p", "mount=@/p/a/key:/key", "hide=a")
+}
+
+func TestALinkCannotBeHiddenWithoutItsTarget(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/real/env", "p/.env -> real/env", "p/dir -> real", "outside", "p/out -> ../outside")
+	w.refuses("also hide what it leads to, @/p/real/env", "workspace=@/p", "hide=.env")
+	w.refuses("@/p/dir is a link", "workspace=@/p", "hide=dir/env")
+	w.covers(w.admit("workspace=@/p", "hide=.env", "hide=real", "hide=out"), "hidden real")
+
+	w.must(os.Link(w.path("@/p/real/env"), w.path("@/p/copy")))
+	w.says(w.admit("workspace=@/p", "hide=copy").Gaps(), "a hard link")
+}
+
+func TestAHoldNoticesEveryWayOfReplacingAFile(t *testing.T) {
+	for name, replace := range map[string]func(w *world){
+		"renamed over":       func(w *world) { w.make("p/a/new"); w.rename("p/a/new", "p/a/key") },
+		"renamed away":       func(w *world) { w.rename("p/a/key", "p/a/key~"); w.make("p/a/key") },
+		"removed and remade": func(w *world) { w.must(os.Remove(w.path("@/p/a/key"))); w.make("p/a/key") },
+		"its folder":         func(w *world) { w.rename("p/a", "p/b"); w.make("p/a/key") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.make("p/a/key")
+			hold, err := w.admit("workspace=@/p", "hide=a/key").Hold()
+			w.must(err)
+			defer hold.Release()
+			w.make("p/a/key=written in place")
+			w.must(hold.Intact())
+			replace(w)
+			w.says([]string{fmt.Sprint(hold.Intact())}, "@/p/a/key was replaced")
+		})
+	}
+}
+
+func TestAHoldRefusesALinkThatWasSwappedInAfterAdmission(t *testing.T) {
+	w := newWorld(t)
+	w.make("docs/", "private/")
+	plan := w.admit("mount=@/docs:/docs")
+	hold, err := plan.Hold()
+	w.must(err)
+	hold.Release()
+	w.make("docs -> private")
+	_, err = plan.Hold()
+	w.says([]string{fmt.Sprint(err)}, "cannot mount @/docs")
+}
+
+func FuzzHideFindsWhatThePatternMatches(f *testing.F) {
+	for _, seed := range []string{"**/b", "a/*/c", "{a/b,x}/c", "[a]/**/c", "*", "a/{b,c}", "a[/]b", `a\/b`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, pattern string) {
+		if doublestar.ValidatePattern(pattern) && doublestar.MatchUnvalidated(pattern, "a/b/c") && len(pattern) < 40 &&
+			!strings.Contains(pattern, "[") { // the library lets a class such as [!x] match a slash, which no user means
+			if !mayHoldMatch(pattern, "a") || !mayHoldMatch(pattern, "a/b") {
+				t.Errorf("%q matches a/b/c, but the search would not reach it", pattern)
+			}
+		}
+	})
+}
