@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 cd "$root"
 
 need docker-registry:docker-registry dockerd:docker.io podman:podman iptables:iptables ip:iproute2 \
-	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find
+	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse
 need docker:docker-cli # part of docker.io before Debian 13
 load_env
 export MCP_BOX_TEST_STRICT=1

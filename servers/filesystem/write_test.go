@@ -188,7 +188,7 @@ func TestMounts(t *testing.T) {
 		}
 		contains(t, f.Fail("delete_file", args{"path": ".git", "recursive": true}), "--allow-git-write")
 		contains(t, f.Fail("move_file", args{"source": ".git", "destination": "git"}), "--allow-git-write")
-		contains(t, f.Fail("write_file", args{"path": ".envrc", "content": "new"}), "protects", "--profile trusted")
+		contains(t, f.Fail("write_file", args{"path": ".envrc", "content": "new"}), "protects", "ask the user")
 		contains(t, f.Fail("delete_file", args{"path": ".envrc"}), "protects")
 	})
 	for _, tool := range writers {

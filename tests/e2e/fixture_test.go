@@ -75,6 +75,8 @@ func fixtureMain(args []string) {
 			}
 		})
 		fmt.Println(answered.Load())
+	case "serial":
+		serveOneAtATime()
 	case "sleep":
 		time.Sleep(time.Hour)
 	}
@@ -87,6 +89,7 @@ type fixture struct {
 	described map[string]string
 	called    []string
 	roots     chan string
+	byEra     bool // a tool's definition depends on the protocol's era
 }
 
 func (f *fixture) print(line string) {
@@ -99,7 +102,7 @@ func (f *fixture) serve(args []string) {
 	if text, err := os.ReadFile("/workspace/description"); err == nil {
 		f.described["read_a"] = string(text)
 	}
-	f.roots = make(chan string, 1)
+	f.roots, f.byEra = make(chan string, 1), slices.Contains(args, "--by-era")
 	for in := bufio.NewReader(os.Stdin); ; {
 		line, err := in.ReadString('\n')
 		if err != nil {
@@ -124,6 +127,30 @@ func (f *fixture) serve(args []string) {
 	}
 }
 
+// serveOneAtATime starts no request while another runs. A call to act runs until it is cancelled.
+func serveOneAtATime() {
+	f := &fixture{tools: []string{"echo", "act"}}
+	requests, cancelled := make(chan string, 100), make(chan struct{}, 100)
+	go func() {
+		defer close(requests)
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			if gjson.Get(lines.Text(), "method").Str == "notifications/cancelled" {
+				cancelled <- struct{}{}
+			} else {
+				requests <- lines.Text()
+			}
+		}
+	}()
+	for line := range requests {
+		if m := gjson.Parse(line); m.Get("params.name").Str == "act" {
+			fmt.Fprintln(os.Stderr, "busy")
+			<-cancelled
+		} else if m.Get("id").Exists() {
+			f.print(reply(m, f.answer(m, line)))
+		}
+	}
+}
+
 func reply(m gjson.Result, result string) string {
 	return `{"jsonrpc":"2.0","id":` + m.Get("id").Raw + `,"result":` + result + `}`
 }
@@ -143,6 +170,9 @@ func (f *fixture) answer(m gjson.Result, line string) string {
 		page := object{"tools": []object{}, "ttlMs": 5}
 		for _, name := range f.tools[from:min(from+2, len(f.tools))] {
 			page["tools"] = append(page["tools"].([]object), object{"name": name, "description": "does " + name + f.described[name], "inputSchema": object{"type": "object"}})
+		}
+		if f.byEra && from == 0 && m.Get("params._meta").Exists() {
+			page["tools"].([]object)[0]["outputSchema"] = object{"type": "array"}
 		}
 		if from+2 < len(f.tools) {
 			page["nextCursor"] = strconv.Itoa(from + 2)

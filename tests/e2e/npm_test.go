@@ -217,3 +217,15 @@ func pinnedPackage(t *testing.T, modules, name string) string {
 	must(t, err)
 	return "npm:" + name + "@" + gjson.GetBytes(manifest, "version").Str
 }
+
+func TestTheReferenceFilesystemServerWorksFromNpm(t *testing.T) {
+	b := newBox(t).withUsersNpm()
+	onlyOnDocker(t)
+	b.write("w/notes.txt", "a real call")
+	b.write("w/.env", "hidden")
+	b.write("w/vendor/lib/.git/config", "")
+	p := b.connect("run", "npm:@modelcontextprotocol/server-filesystem@2026.8.31", "-w", "w", "--hide", ".env", "--", "/workspace")
+	p.text("move_file", object{"source": "/workspace/notes.txt", "destination": "/workspace/vendor/notes.txt"})
+	equal(t, "the file", p.text("read_text_file", object{"path": "/workspace/vendor/notes.txt"}), "a real call")
+	contains(t, p.call("read_text_file", object{"path": "/workspace/.env"}).Raw, "EACCES")
+}

@@ -10,7 +10,7 @@ pkgs.buildGoModule (
     inherit (go) version;
     src = go.source [
       ../../VERSION
-      ../../nix/images
+      ../../nix/images.json
       ../../tests
       (go.goFiles ../..)
     ];

@@ -82,9 +82,16 @@ func (g *guest) greet() (start wire.Start, err error) {
 }
 
 func (g *guest) run(start wire.Start) wire.Exit {
+	loose := unpinned(start.Pinned)
 	if start.Probe != nil {
-		g.send(wire.Event{Findings: probe(*start.Probe)})
+		findings := probe(*start.Probe)
+		findings.Unpinned = loose
+		g.send(wire.Event{Findings: findings})
 		return wire.Exit{}
+	}
+	if len(loose) > 0 {
+		return wire.Exit{Status: 125, Error: loose[0] + " can be renamed, which would uncover what is protected in it; " +
+			"if the engine does not use runc or crun, name its runtime with --runtime"}
 	}
 	if err := prepare(start); err != nil {
 		return wire.Exit{Status: 125, Error: err.Error()}

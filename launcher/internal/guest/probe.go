@@ -100,6 +100,20 @@ func probe(p wire.Probe) *wire.Findings {
 	return f
 }
 
+// unpinned returns the folders that are not mount points. Each holds a mount
+// point, so removing it fails either way, and the error tells which.
+func unpinned(folders []string) (loose []string) {
+	for _, folder := range folders {
+		switch err := unix.Rmdir(folder); {
+		case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EROFS):
+		case errors.Is(err, unix.EACCES), errors.Is(err, unix.EPERM): // which comes first, and hides the answer
+		default:
+			loose = append(loose, folder)
+		}
+	}
+	return loose
+}
+
 // runFrom puts a script in dir, with this program as its interpreter, and runs it.
 func runFrom(dir string) error {
 	script := filepath.Join(dir, ".mcp-box-probe")

@@ -15,11 +15,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -36,7 +36,10 @@ type stored struct {
 }
 
 // Store implements admit.History.
-type Store struct{}
+type Store struct {
+	adopt    sync.Once
+	adoptErr error
+}
 
 // folderOf ignores case, since a file system may.
 func folderOf(path string) string {
@@ -44,9 +47,10 @@ func folderOf(path string) string {
 }
 
 // Exposures implements admit.History.
-func (Store) Exposures(path string) (all []admit.Exposure, err error) {
-	if err := AdoptOldLogs(); err != nil {
-		return nil, err
+func (s *Store) Exposures(path string) (all []admit.Exposure, err error) {
+	s.adopt.Do(func() { s.adoptErr = AdoptOldLogs() })
+	if s.adoptErr != nil {
+		return nil, s.adoptErr
 	}
 	dir := folderOf(path)
 	entries, err := os.ReadDir(dir)
@@ -116,7 +120,7 @@ func readRuns(file string) (runs []admit.Run, err error) {
 		id, when := event[1:], time.Unix(0, nanoseconds)
 		if i, started := open[id]; event[0] == '+' {
 			open[id], runs = len(runs), append(runs, admit.Run{ID: id, From: when})
-		} else if started && when.After(runs[i].From.Add(-time.Hour)) {
+		} else if started && when.After(runs[i].From.Add(-time.Hour)) { // a number that was cut short is far too small
 			runs[i].To = when
 			delete(open, id)
 		}
@@ -125,7 +129,7 @@ func readRuns(file string) (runs []admit.Run, err error) {
 		logs.CloseAbandoned()
 	}
 	for id, i := range open {
-		if !state.Claimed(id) { // its launcher was killed, and the end of its log says when that was noticed
+		if !state.Claimed(id) { // its launcher was killed, and its log's time says when
 			runs[i].To = logs.LastWritten(id)
 			_ = appendLine(file, '-', id, runs[i].To)
 		}
@@ -174,34 +178,4 @@ func appendLine(path string, sign byte, id string, when time.Time) error {
 	// The line ending comes first too, in case the last line was cut short.
 	_, err = fmt.Fprintf(file, "\n%c%s %d\n", sign, id, when.UnixNano())
 	return state.Unwritable(errors.Join(err, file.Close()))
-}
-
-// AdoptOldLogs learns, once, of the folders that release 0.1 made writable. It
-// kept no history, but its audit logs have each sandbox's mounts. The times are
-// not taken over: the user's own edits from then would all be in doubt.
-func AdoptOldLogs() error {
-	done := state.Path(state.Written, "adopted")
-	if _, err := os.Stat(done); err == nil {
-		return nil
-	}
-	files := logs.Files("")
-	if len(files) == 0 {
-		return nil
-	}
-	for _, f := range files {
-		start, err := f.First()
-		if err != nil || !strings.HasPrefix(start.Get("launcher").Str, "0.1.") {
-			continue
-		}
-		for _, m := range start.Get("policy.mounts").Array() {
-			role, source := policy.Role(m.Get("role").Str), m.Get("source").Str
-			if !m.Get("writable").Bool() || role == policy.RolePackage || policy.Within(state.Dir(), source) {
-				continue
-			}
-			if _, err := write(admit.Exposure{Folder: source}); err != nil {
-				return err
-			}
-		}
-	}
-	return state.Write(done, "")
 }

@@ -23,7 +23,7 @@ func must(t *testing.T, err error) {
 
 func exposures(t *testing.T, path string) []admit.Exposure {
 	t.Helper()
-	all, err := Store{}.Exposures(path)
+	all, err := new(Store).Exposures(path)
 	must(t, err)
 	return all
 }
@@ -42,7 +42,7 @@ func TestFormatOneStillOpens(t *testing.T) {
 	}
 	for text, want := range map[string]string{`{"version":2}`: "upgrade mcp-box", "{": "then remove " + dir} {
 		must(t, os.WriteFile(dir+"/v1.json", []byte(text), 0o600))
-		if _, err := (Store{}).Exposures("/p"); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := new(Store).Exposures("/p"); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
@@ -75,6 +75,8 @@ func TestARunIsOpenUntilItEndsOrItsLauncherDies(t *testing.T) {
 
 func TestFoldersOfTheReleaseWithoutAHistoryAreKnown(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	earlier, err := logs.Create("bbbbbbbbbbbb", "shell")
+	must(t, errors.Join(err, earlier.Close(), AdoptOldLogs())) // the old launcher may run again after the new one
 	file, err := logs.Create("aaaaaaaaaaaa", "shell")
 	must(t, err)
 	_, err = file.WriteString(`{"v":1,"event":"start","launcher":"0.1.0","policy":{"mounts":[` +

@@ -37,7 +37,7 @@ var credentialVariables = []string{
 func Describe(engineFlag string) *admit.Host {
 	h := &admit.Host{
 		Caller: caller(), Homes: homes(), WorkDir: state.Absolute("."), StateDir: state.Dir(),
-		History: history.Store{}, LookupEnv: os.LookupEnv, Run: run,
+		History: &history.Store{}, LookupEnv: os.LookupEnv, Run: run,
 	}
 	add := func(kind admit.Place, paths ...string) {
 		for _, path := range paths {

@@ -2,10 +2,12 @@ package logs
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
@@ -74,5 +76,17 @@ func TestFind(t *testing.T) {
 		if f, err := Find(word); !strings.Contains(fmt.Sprint(f.ID, err), want) {
 			t.Errorf("%q: %s, %v", word, f.ID, err)
 		}
+	}
+}
+
+func TestAKilledLaunchersLogKeepsTheTimeOfItsDeath(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	f := stored(t, "aaaaaaaaaaaa", "s", `{"v":1,"seq":1,"event":"start"}`+"\n")
+	lastPulse := time.Now().Add(-time.Hour).Truncate(time.Second)
+	if err := errors.Join(os.Chtimes(f.Path, lastPulse, lastPulse), f.finish("killed")); err != nil {
+		t.Fatal(err)
+	}
+	if got := LastWritten(f.ID); !got.Equal(lastPulse.Add(goneAfter)) {
+		t.Errorf("got %v", got)
 	}
 }

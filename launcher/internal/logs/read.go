@@ -39,6 +39,16 @@ func Files(prefix string) (files []File) {
 	return files
 }
 
+// MaybeCreatedAfter returns every log that was created after t, and few others. It reads only the folders that changed.
+func MaybeCreatedAfter(t time.Time) (files []File) {
+	for _, shard := range state.List(state.Path(state.Audit)) {
+		if info, err := os.Stat(state.Path(state.Audit, shard)); err == nil && info.ModTime().After(t) {
+			files = append(files, slices.DeleteFunc(Files(shard), func(f File) bool { return !f.WrittenAfter(t) })...)
+		}
+	}
+	return files
+}
+
 // Newest returns the n files that were written last, newest first.
 func Newest(files []File, n int) []File {
 	written := map[string]time.Time{}
@@ -172,7 +182,7 @@ func Follow(ctx context.Context, files []File, all bool, each func(Record)) erro
 	}
 }
 
-// LastWritten returns when a sandbox's log got its last record, or the present if it has no log.
+// LastWritten returns when a sandbox's log was last written or kept fresh, or the present if it has no log.
 func LastWritten(id string) time.Time {
 	for _, f := range Files(id) {
 		if info, err := os.Stat(f.Path); err == nil {

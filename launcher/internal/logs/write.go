@@ -3,7 +3,9 @@ package logs
 
 import (
 	"cmp"
+	"context"
 	"os"
+	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -14,6 +16,28 @@ import (
 func Create(id, server string) (*os.File, error) {
 	path := state.Path(state.Audit, id[:2], id+"-"+state.Slug(server)+".jsonl")
 	return state.Open(path, os.O_WRONLY|os.O_APPEND|os.O_EXCL)
+}
+
+const (
+	pulse = time.Second
+	// goneAfter is how long after its last pulse a killed launcher's sandbox has surely ended.
+	goneAfter = pulse + 2*time.Second
+)
+
+// KeepFresh keeps a log's time current until stop is called, so that it shows when a launcher was killed.
+func KeepFresh(log *os.File) (stop func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for tick := time.Tick(pulse); ; {
+			select {
+			case <-tick:
+				_ = os.Chtimes(log.Name(), time.Time{}, time.Now())
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return stop
 }
 
 // CloseAbandoned ends the logs, and drops the claims, of launchers that died.
@@ -27,6 +51,7 @@ func CloseAbandoned() {
 }
 
 // finish writes the end record that a launcher which died could not.
+// The log keeps, as its time, the latest moment at which the sandbox can have been running.
 func (f File) finish(cause string) error {
 	var last Record
 	offset, err := f.Read(0, func(r Record) { last = r })
@@ -43,5 +68,9 @@ func (f File) finish(cause string) error {
 		return err
 	}
 	log := audit.Resume(file, f.ID, cmp.Or(last.Get("server").Str, f.Slug), last.Get("seq").Int(), info.Size() > offset)
-	return log.Record(audit.End, audit.Fields{"cause": cause})
+	err = log.Record(audit.End, audit.Fields{"cause": cause})
+	if gone := info.ModTime().Add(goneAfter); gone.Before(time.Now()) {
+		_ = os.Chtimes(f.Path, time.Time{}, gone)
+	}
+	return err
 }

@@ -89,7 +89,7 @@ func (s *Session) startBox(ctx context.Context) error {
 	if s.config.probe == nil { // under which none of the image's code runs
 		exposures = s.config.Plan.Exposures()
 	}
-	if s.endExposure, err = history.Begin(s.id, exposures); err != nil {
+	if s.endExposure, err = s.expose(exposures); err != nil {
 		return err
 	}
 	s.box, err = box.Start(ctx, box.Config{
@@ -100,6 +100,17 @@ func (s *Session) startBox(ctx context.Context) error {
 		s.endExposure()
 	}
 	return err
+}
+
+// expose records what the sandbox can write, until end is called.
+func (s *Session) expose(exposures []admit.Exposure) (end func(), err error) {
+	end, err = history.Begin(s.id, exposures)
+	if err != nil || len(exposures) == 0 {
+		return end, err
+	}
+	stop := logs.KeepFresh(s.logFile)
+	record := end
+	return func() { stop(); record() }, nil
 }
 
 // kill ends the sandbox, and records until when it could write.

@@ -135,7 +135,7 @@ func receiveOrders(control io.Reader, orders chan<- wire.Order) {
 func Plan(home string, req admit.Request) (*admit.Plan, error) {
 	host := &admit.Host{
 		Caller: policy.User{UID: os.Getuid(), GID: os.Getgid()}, Homes: []string{home}, LookupEnv: os.LookupEnv,
-		StateDir: state.Dir(), History: history.Store{},
+		StateDir: state.Dir(), History: &history.Store{},
 	}
 	draft, err := admit.Check(host, req)
 	if err != nil {

@@ -38,7 +38,7 @@ func (p project) write(name, text string) {
 }
 
 func (p project) tryLoad(folder string) (*File, error) {
-	return Load(&admit.Host{History: history.Store{}}, filepath.Join(p.dir, folder, "mcp-box.yaml"))
+	return Load(&admit.Host{History: &history.Store{}}, filepath.Join(p.dir, folder, "mcp-box.yaml"))
 }
 
 func (p project) load(folder string) *File {

@@ -27,6 +27,9 @@ func (h *Host) namedBy(command string) (inputs []Input) {
 			for i, word := range words {
 				for _, path := range h.readings(word, folders) {
 					kind, named := kindOfNamed(word, path, interpreted)
+					if kind == absentPath { // Only the likeliest reading counts, or any word might.
+						named = named && depth == 0 && (path == h.expandHome(word) || path == folders[len(folders)-1]+"/"+word)
+					}
 					if named && (i > 0 || word != ".") {
 						inputs = append(inputs, Input{kind, path})
 					}

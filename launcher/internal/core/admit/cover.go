@@ -40,6 +40,7 @@ type covering struct {
 	covers    []cover
 	mounts    []policy.Mount
 	watched   []string // paths that the host executes, present or not
+	pinned    []string // the sandbox's folders that must not be renamed
 	aliases   []string // the sandbox's paths that may go round a cover
 	gaps      []string // what should be protected and is not
 	unmatched []string // --hide patterns
@@ -90,42 +91,49 @@ func (c cover) strictness() int {
 	return 0
 }
 
-// coverInputs keeps a sandbox from changing what the host reads for a grant, and from reading other secrets there.
+// coverInputs keeps a sandbox from changing what the host reads for a grant, and
+// from reading secrets there. A read-only mount may show it only its own.
 func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
-	if !slices.ContainsFunc(mounts, func(m policy.Mount) bool { return m.Writable }) {
-		return nil
-	}
 	inputs := d.inputs
-	if d.request.Neighbours != nil {
+	if d.request.Neighbours != nil && len(mounts) > 0 {
 		inputs = slices.Concat(inputs, d.request.Neighbours())
 	}
+	var ownFiles []string
 	for i, in := range inputs {
 		own := i < len(d.inputs)
 		t, err := d.follow(in.Path)
-		writable := func(m policy.Mount) bool { return m.Writable && within(t.real, m.Source) }
-		if errors.Is(err, fs.ErrPermission) && in.Kind != absentPath && slices.ContainsFunc(mounts, writable) {
-			// The server could have locked a folder on the way, in order to open it again later.
-			return fmt.Errorf("cannot keep the %s %s from the server: %w; mend its folders' permissions", in.Kind, in.Path, err)
-		}
-		if info, statErr := os.Lstat(t.real); err != nil || statErr != nil || info.IsDir() {
-			continue
-		}
-		secretOf := ""
-		if own && in.holdsSecrets() {
-			secretOf = d.request.Server
-		}
+		var shown, writable bool
 		for _, m := range mounts {
-			if m.Writable && own && m.Source == t.real {
+			if m.Writable && own && err == nil && m.Source == t.real && in.isFile() {
 				return fmt.Errorf("the %s %s is mounted writable, so the server could change its own grant; drop :rw",
 					in.Kind, t.real)
 			}
-			if m.Writable && d.host.shows(m.Source, t.real) {
-				c.covers = append(c.covers, cover{
-					path: t.real, given: givenIfLinked(t), from: policy.Default, hidden: in.holdsSecrets(),
-					vital: in.Kind != ProjectSpec, secretOf: secretOf,
-				})
-				break
+			shows := d.host.shows(m.Source, t.real)
+			shown, writable = shown || shows, writable || shows && m.Writable
+		}
+		info, absent := os.Lstat(t.real)
+		switch {
+		case !in.isFile() || !shown:
+			continue
+		case errors.Is(err, fs.ErrPermission) && writable:
+			// The server could have locked a folder on the way, in order to open it again later.
+			return fmt.Errorf("cannot keep the %s %s from the server: %w; mend its folders' permissions",
+				in.Kind, in.Path, err)
+		case err != nil || absent != nil || info.IsDir():
+			if writable && in.Kind == ProjectSpec {
+				c.watched = append(c.watched, t.real)
 			}
+			continue
+		}
+		cov := cover{
+			path: t.real, given: givenIfLinked(t), from: policy.Default,
+			hidden: in.holdsSecrets(), vital: in.Kind != ProjectSpec,
+		}
+		if own && cov.hidden {
+			cov.secretOf, ownFiles = d.request.Server, append(ownFiles, t.real)
+		}
+		if writable || cov.hidden && !slices.Contains(ownFiles, t.real) {
+			c.covers = append(c.covers, cov)
 		}
 	}
 	return nil
@@ -141,6 +149,8 @@ func givenIfLinked(t trail) string {
 // coverMount adds the mounts that cover what m shows.
 func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 	var applied []cover // so far, in this mount
+	var mounts []policy.Mount
+	var toPin []string
 	for i := range c.covers {
 		cov := &c.covers[i]
 		if cov.asked && within(m.Source, cov.path) {
@@ -149,15 +159,14 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 		if !d.host.shows(m.Source, cov.path) || !cov.hidden && !m.Writable {
 			continue
 		}
-		target := path.Join(m.Target, cov.path[len(m.Source):])
-		outer := slices.IndexFunc(applied, func(a cover) bool { return within(cov.path, a.path) && (a.hidden || !cov.hidden) })
-		if outer >= 0 {
+		above := func(a cover) bool { return within(cov.path, a.path) }
+		if outer := slices.IndexFunc(applied, func(a cover) bool { return above(a) && (a.hidden || !cov.hidden) }); outer >= 0 {
 			cov.leaky = cov.leaky || applied[outer].leaky
 			continue
 		}
-		coveredAbove := slices.ContainsFunc(applied, func(a cover) bool { return within(cov.path, a.path) })
-		if m.Writable && !coveredAbove {
-			c.pin(p, m, *cov, target)
+		target := path.Join(m.Target, cov.path[len(m.Source):])
+		if m.Writable && !slices.ContainsFunc(applied, above) {
+			toPin = slices.AppendSeq(toPin, upwards(path.Dir(target)))
 		}
 		if closest, _ := p.MountAt(target); closest != m {
 			continue // the user has mounted something else there
@@ -165,23 +174,15 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 		if err := c.checkSpellings(cov, m); err != nil {
 			return err
 		}
-		c.mounts, applied = append(c.mounts, d.host.mountFor(*cov, target)), append(applied, *cov)
+		mounts, applied = append(mounts, d.host.mountFor(*cov, target)), append(applied, *cov)
 	}
+	toPin = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(toPin))), func(dir string) bool {
+		closest, _ := p.MountAt(dir)
+		return closest != m || dir == m.Target
+	})
+	c.mounts = slices.Concat(c.mounts, pins(p, m, toPin, mounts), mounts)
+	c.pinned = append(c.pinned, toPin...)
 	return nil
-}
-
-// pin mounts each folder above a cover onto itself, since a mount point cannot be
-// renamed. Otherwise the server could move the cover aside and put its own file
-// in the place, or have a hidden file under a new name at its next start.
-func (c *covering) pin(p policy.Policy, m policy.Mount, cov cover, target string) {
-	for _, dir := range slices.Backward(slices.Collect(upwards(path.Dir(target)))) {
-		taken := slices.ContainsFunc(c.mounts, func(other policy.Mount) bool { return other.Target == dir })
-		if closest, _ := p.MountAt(dir); closest == m && dir != m.Target && !taken {
-			c.mounts = append(c.mounts, policy.Mount{
-				Role: policy.RolePinned, Source: m.Source + dir[len(m.Target):], Target: dir, Writable: true, From: cov.from,
-			})
-		}
-	}
 }
 
 // The names of the empty file and folder that stand in for hidden ones.
@@ -197,46 +198,4 @@ func (h *Host) mountFor(c cover, target string) policy.Mount {
 	}
 	source := filepath.Join(h.realStateDir(), blank)
 	return policy.Mount{Role: policy.RoleHidden, Source: source, Target: target, Hides: c.path, From: c.from}
-}
-
-// checkSpellings looks for a file system that ignores case without the kernel
-// knowing. There a mount covers one spelling of a name, and there are too many to cover all.
-func (c *covering) checkSpellings(cov *cover, m policy.Mount) error {
-	for real := range upwards(cov.path) {
-		if !below(real, m.Source) {
-			break
-		}
-		other, found := otherSpelling(real)
-		if !found {
-			continue
-		}
-		if cov.asked {
-			return fmt.Errorf("cannot hide %s: its file system ignores case, so the server could still open %s; "+
-				"move it out of the folder", cov.path, filepath.Base(other))
-		}
-		cov.leaky = true
-		c.aliases = append(c.aliases, path.Join(m.Target, other[len(m.Source):], cov.path[len(real):]))
-		c.gap("%s is on a file system that ignores case, so what is protected or hidden there "+
-			"may be open under another spelling; use one that does not, or a read-only mount", m.Source)
-		break
-	}
-	return nil
-}
-
-// otherSpelling returns a path, in another case, that opens the same file but is not covered with it.
-func otherSpelling(real string) (other string, found bool) {
-	dir, name := filepath.Split(real)
-	other = dir + strings.ToUpper(name)
-	if other == real {
-		other = dir + strings.ToLower(name)
-	}
-	if _, err := os.Lstat(other); err != nil || other == real {
-		return "", false
-	}
-	entries, _ := os.ReadDir(dir)
-	listed := func(path string) bool {
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return dir+e.Name() == path })
-	}
-	twoFiles := listed(real) && listed(other)
-	return other, !twoFiles && !oneEntry(real, other)
 }

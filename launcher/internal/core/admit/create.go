@@ -15,14 +15,14 @@ import (
 func (p *Plan) createMissing() error {
 	for _, m := range p.policy.Mounts {
 		var err error
-		switch m.Role {
-		case policy.RoleWorkspace:
+		switch {
+		case m.Role == policy.RoleWorkspace:
 			if err := MakeDir(m.Source, 0o777, p.caller); err != nil {
 				return fmt.Errorf("cannot create the workspace: %w; choose a folder that you can write to", err)
 			}
-		case policy.RoleState:
+		case m.Role == policy.RoleState:
 			err = errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
-		case policy.RoleHidden:
+		case m.Hides != "":
 			err = createBlank(m.Source)
 		}
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
@@ -39,7 +40,7 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 		if len(matches) == 0 {
 			c.unmatched = append(c.unmatched, glob.Value)
 			c.notes = append(c.notes, fmt.Sprintf("--hide %s matches nothing in the mounted folders; "+
-				"check its spelling, and write **/NAME for any depth", glob.Value))
+				"check its spelling (a pattern without ** matches at one depth only)", glob.Value))
 		}
 		for _, match := range matches {
 			if t, err := follow(match); err == nil && len(t.links) > 0 {
@@ -55,8 +56,8 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 		shown := slices.ContainsFunc(p.Mounts, func(m policy.Mount) bool { return within(t.real, m.Source) })
 		hidden := slices.ContainsFunc(c.covers, func(cov cover) bool { return within(t.real, cov.path) })
 		if shown && !hidden {
-			return fmt.Errorf("cannot hide %s, since %s is a link; also hide what it leads to, %s",
-				t.given, t.links[0].path, t.real)
+			return fmt.Errorf("%s is a link, which cannot be hidden; also hide what it leads to, %s",
+				t.links[0].path, t.real)
 		}
 	}
 	return nil
@@ -88,6 +89,7 @@ func (h *Host) match(root, pattern string) (matches []string, err error) {
 		matches = append(matches, filepath.Join(root, pattern)) // a name such as [id].env, or one behind a link
 	}
 	entries := 0
+	pattern = norm.NFC.String(pattern) // an accent may be stored with its letter or after it
 	var search func(relative string) error
 	search = func(relative string) error {
 		found, err := readFolder(filepath.Join(root, relative), maxHideEntries-entries+1)
@@ -103,9 +105,10 @@ func (h *Host) match(root, pattern string) (matches []string, err error) {
 		}
 		for _, entry := range found {
 			name := path.Join(relative, entry.Name())
-			if doublestar.MatchUnvalidated(pattern, name) {
+			composed := norm.NFC.String(name)
+			if doublestar.MatchUnvalidated(pattern, composed) {
 				matches = append(matches, filepath.Join(root, name))
-			} else if entry.IsDir() && mayHoldMatch(pattern, name) && !h.isMountPoint(filepath.Join(root, name)) {
+			} else if entry.IsDir() && mayHoldMatch(pattern, composed) && !h.isMountPoint(filepath.Join(root, name)) {
 				if err := search(name); err != nil {
 					return err
 				}

@@ -14,10 +14,11 @@ func TestHidePatterns(t *testing.T) {
 	w.make("p/.env", "p/a/b/.env", "p/a/k.pem", "p/keys/k.pem", "p/[id] é.txt", "p/plain")
 	for pattern, want := range map[string][]string{
 		".env": {"hidden .env"}, "./.env": {"hidden .env"}, "/workspace/.env": {"hidden .env"}, "@/p/.env": {"hidden .env"},
-		"**/.env":       {"hidden .env", "pinned a", "pinned a/b", "hidden a/b/.env"},
-		"*/*.{pem,key}": {"pinned a", "hidden a/k.pem", "pinned keys", "hidden keys/k.pem"},
-		"{a/b,keys}":    {"pinned a", "hidden a/b", "hidden keys"},
-		"keys/":         {"hidden keys"}, "keys/**": {"hidden keys"}, "[id] é.txt": {"hidden [id] é.txt"},
+		"**/.env":            {"hidden .env", "pinned a", "pinned a/b", "hidden a/b/.env"},
+		"*/*.{pem,key}":      {"pinned a", "hidden a/k.pem", "pinned keys", "hidden keys/k.pem"},
+		"{a/b,keys}":         {"pinned a", "hidden a/b", "hidden keys"},
+		"\\[id\\] e\u0301.*": {"hidden [id] é.txt"},
+		"keys/":              {"hidden keys"}, "keys/**": {"hidden keys"}, "[id] é.txt": {"hidden [id] é.txt"},
 	} {
 		plan := w.admit("workspace=@/p", "hide="+pattern)
 		w.covers(plan, want...)
@@ -26,7 +27,7 @@ func TestHidePatterns(t *testing.T) {
 	w.says(w.admit("workspace=@/p", "hide=*.pem").Notes(), "matches nothing")
 	w.covers(w.admit("workspace=@/p:ro", "hide=a/b/.env"), "hidden a/b/.env")
 	w.covers(w.admit("workspace=@/p", "hide=keys", "hide=keys/k.pem"), "hidden keys")
-	for _, bad := range []string{"", ".", "/", "[", "../x", "!x"} {
+	for _, bad := range []string{"", ".", "/", "[", "../x", "!x", "**.pem"} {
 		w.refuses("--hide", "workspace=@/p", "hide="+bad)
 	}
 }
@@ -95,4 +96,16 @@ func FuzzHideFindsWhatThePatternMatches(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheViewThatHoldsThePinsShowsNothingMore(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/a/key", "p/under/file", "empty/")
+	for _, more := range []string{"memory=1g", "runtime=runsc", "mount=@/empty:/workspace/under"} {
+		plan := w.admit("workspace=@/p", "hide=a/key", more)
+		reached, secondView := reach(plan), strings.Contains(fmt.Sprint(plan.Policy().Mounts), pinsDir)
+		if reached["read p/a/key"] || reached["read p/under/file"] == strings.HasPrefix(more, "mount") || secondView != (more == "memory=1g") {
+			t.Errorf("%s: %v reaches %v", more, plan.Policy().Mounts, reached)
+		}
+	}
 }

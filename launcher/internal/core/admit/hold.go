@@ -128,7 +128,11 @@ func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount, compared bool)
 // kernel drops a mount from a file that is replaced, and editors save that way.
 func (h *Hold) Intact() error {
 	for _, path := range h.vital {
-		if info, err := os.Lstat(path); err != nil || identity(info) != h.files[path].id {
+		info, err := os.Lstat(path)
+		if errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("a folder above %s was locked, so its cover cannot be watched, and the sandbox was ended; "+
+				"mend the folder's permissions, and start the server again", path)
+		} else if err != nil || identity(info) != h.files[path].id {
 			return fmt.Errorf("%s was replaced or removed on the host, so it is no longer kept from the sandbox, "+
 				"which was ended; start the server again", path)
 		}

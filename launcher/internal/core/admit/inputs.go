@@ -42,6 +42,13 @@ type Input struct {
 
 func (in Input) holdsSecrets() bool { return in.Kind == SecretFile || in.Kind == EnvFile }
 
+func (in Input) isFile() bool {
+	return in.Kind != namedFolder && in.Kind != scriptFolder && in.Kind != absentPath
+}
+
+// A refusal is an error about an input that is there, and is not trusted.
+type refusal struct{ error }
+
 // Inputs lists the files behind a policy's variables and certificates.
 func (h *Host) Inputs(p policy.Policy) (inputs []Input) {
 	if p.CAFile.Value != "" {
@@ -106,7 +113,7 @@ func (d *Draft) open(in Input, flag int) (Opened, error) {
 
 func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (exposed bool, err error) {
 	if err := d.host.checkLinks(t, d.planned, false); err != nil {
-		return false, err
+		return false, refusal{err}
 	}
 	var s unix.Stat_t
 	if err := stat(&s); err != nil {
@@ -114,6 +121,7 @@ func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (ex
 	}
 	exposures, err := d.host.exposuresAbove(t.real, d.planned)
 	exposed, plain := len(exposures) > 0, s.Mode&unix.S_IFMT == unix.S_IFREG
+	changed := time.Unix(s.Ctim.Unix())
 	switch {
 	case err != nil || !exposed && len(t.links) == 0 || in.Kind == namedFolder:
 	case exposed && in.Kind == scriptFolder:
@@ -124,12 +132,18 @@ func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (ex
 	case in.Kind == ProjectSpec: // whose contents the user approves
 	case exposed && plain && s.Nlink > 1:
 		err = fmt.Errorf("%s has another name, by which a sandbox may change it; replace it with a copy", t.real)
+	case exposed && in.Kind == Script && isRounded(changed):
+		err = fmt.Errorf("%s is where a sandbox can write, on a file system that keeps no true time of change; "+
+			"move it elsewhere", t.real)
 	case in.holdsSecrets():
-		err = d.host.checkUnchanged(t, time.Unix(s.Ctim.Unix()), d.request.Server)
+		err = d.host.checkUnchanged(t, changed, d.request.Server)
 	default:
-		err = d.host.checkUnchanged(t, time.Unix(s.Ctim.Unix()), "")
+		err = d.host.checkUnchanged(t, changed, "")
 	}
-	return exposed, err
+	if err != nil {
+		return exposed, refusal{err}
+	}
+	return exposed, nil
 }
 
 // ReadAll returns a file of at most limit bytes, and closes it.

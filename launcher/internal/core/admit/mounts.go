@@ -30,13 +30,8 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 		if !decision.Refused() && m.Writable && !reopens(*p, *m) {
 			decision = decideProtectedSource(m.Source, p.Protect.Value)
 		}
-		if decision.Verdict == insideGit && !p.UnsafeMount.Value {
-			return fmt.Errorf("refusing to mount %s: %s; add :ro, or accept the risk with --allow-git-write",
-				m.Source, decision.Reason)
-		}
 		if decision.Refused() && !p.UnsafeMount.Value {
-			return fmt.Errorf("refusing to mount %s: %s; mount a narrower folder, or accept the risk with --unsafe-mount",
-				m.Source, decision.Reason)
+			return fmt.Errorf("refusing to mount %s: %s; %s", m.Source, decision.Reason, d.host.mountAdvice(*m, decision))
 		}
 		m.Unsafe = decision.Reason
 		info, err := os.Stat(m.Source)
@@ -47,6 +42,18 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 		}
 	}
 	return checkNesting(*p)
+}
+
+func (h *Host) mountAdvice(m policy.Mount, refused policy.Decision) string {
+	switch {
+	case refused.Verdict == insideGit:
+		return "mount it read-only, or accept the risk with --allow-git-write"
+	case !h.DecideMount(m.Source, false).Refused():
+		return "mount it read-only, or accept the risk with --unsafe-mount"
+	case h.DecideMount(m.Source+"/any", false).Refused():
+		return "copy what the server needs to another folder, or accept the risk with --unsafe-mount"
+	}
+	return "mount a narrower folder, or accept the risk with --unsafe-mount"
 }
 
 // reopens reports whether m shows a path where another mount would show it

@@ -185,7 +185,7 @@ func decideMount(source string, writable bool, places []Place) policy.Decision {
 		case source == p.path:
 			reason = "it is " + p.what
 		case policy.Within(p.path, source):
-			reason = fmt.Sprintf("it holds %s (%s)", p.what, p.path)
+			reason = fmt.Sprintf("it holds the place of %s (%s)", p.what, p.path)
 		case p.deep && policy.Within(source, p.path):
 			reason = fmt.Sprintf("it is inside %s (%s)", p.what, p.path)
 		default:

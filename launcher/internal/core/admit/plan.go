@@ -63,6 +63,9 @@ func (p *Plan) Gaps() []string { return slices.Clone(p.covering.gaps) }
 // Unmatched are the --hide patterns that match nothing.
 func (p *Plan) Unmatched() []string { return slices.Clone(p.covering.unmatched) }
 
+// Pinned are the sandbox's folders that must not be renamed, since a cover lies below them.
+func (p *Plan) Pinned() []string { return slices.Clone(p.covering.pinned) }
+
 // Aliases are other spellings of protected and hidden paths, which may go round their covers.
 func (p *Plan) Aliases() []string { return slices.Clone(p.covering.aliases) }
 

@@ -68,7 +68,7 @@ func (e entry) isMountPoint() bool { return e.inside == e.mount.Target }
 
 func (v view) entries() (all []entry) {
 	for _, m := range v.Mounts {
-		if m.Role == policy.RoleHidden {
+		if m.Hides != "" {
 			continue
 		}
 		_ = filepath.Walk(m.Source, func(outside string, info fs.FileInfo, _ error) error {

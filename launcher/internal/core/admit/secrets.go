@@ -44,7 +44,9 @@ func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
 		if err == nil && v.Secret && text == "" {
 			err = fmt.Errorf("its %s source is empty; give it a value", v.Kind)
 		}
-		if err != nil {
+		if errors.As(err, new(refusal)) {
+			return nil, fmt.Errorf("refusing the secret %s: %w", v.Name, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("the secret %s is missing: %w", v.Name, err)
 		}
 		values = append(values, Value{v.Name, text, v.Secret})

@@ -38,7 +38,16 @@ type Run struct {
 	From, To time.Time // To is zero while it runs
 }
 
-func (r Run) includes(t time.Time) bool { return t.After(r.From) && (r.To.IsZero() || t.Before(r.To)) }
+func (r Run) includes(t time.Time) bool {
+	latest := t
+	if isRounded(t) {
+		latest = t.Add(2 * time.Second)
+	}
+	return latest.After(r.From) && (r.To.IsZero() || t.Before(r.To))
+}
+
+// isRounded reports whether a time is from a file system such as exFAT, which rounds down by up to two seconds.
+func isRounded(t time.Time) bool { return t.Nanosecond()%int(10*time.Millisecond) == 0 }
 
 // History remembers what earlier and other sandboxes could write.
 type History interface {
@@ -111,7 +120,8 @@ func (h *Host) checkLinks(t trail, planned []Exposure, forWriting bool) error {
 		for _, e := range writers {
 			if decision := h.decideLink(t, l, e, forWriting); decision.Refused() {
 				return fmt.Errorf("%s is a link in %s, where a sandbox can write, and %s; "+
-					"if you mean %s, give that real path", l.path, e.Folder, decision.Reason, t.real)
+					"a server may have planted it, so remove it, or if you mean %s give that real path",
+					l.path, e.Folder, decision.Reason, t.real)
 			}
 		}
 	}
@@ -189,8 +199,8 @@ func (h *Host) checkNoWriterRuns(t trail) error {
 			return err
 		}
 		if ids := runningWriters(exposures, path, ""); len(ids) > 0 {
-			return fmt.Errorf("the running sandbox %s can change %s; move it out of that sandbox's folders, "+
-				"or declare both servers in one spec", ids[0], path)
+			return refusal{fmt.Errorf("the running sandbox %s can change %s; move it out of that sandbox's folders, "+
+				"or declare both servers in one spec", ids[0], path)}
 		}
 	}
 	return nil

@@ -58,7 +58,11 @@ func TestInputsAreCoveredInAWritableMount(t *testing.T) {
 	w.covers(plan, "pinned keys", "hidden keys/token", "hidden .env", "protected get.sh", "hidden data.json",
 		"protected s.tar", "protected spec.yaml", "hidden theirs")
 
-	w.covers(w.admit(append(grants, "workspace=@/p:ro")...))
+	request.Flags.Workspace += ":ro"
+	request.Neighbours = func() []Input { return []Input{{SecretFile, w.path("@/p/theirs")}, {EnvFile, w.path("@/p/.env")}} }
+	plan, err = w.admitRequest(request)
+	w.must(err)
+	w.covers(plan, "hidden theirs")
 	w.covers(w.admit("secret=A=file:@/p/.env", "mount=@/p/.env:/env"))
 	w.refuses("drop :rw", "secret=A=file:@/p/.env", "mount=@/p/.env:/env:rw")
 	w.must(os.Link(w.path("@/p/get.sh"), w.path("@/p/other")))
@@ -153,4 +157,13 @@ func TestABareNameTakesNothingFromWhereASandboxCanWrite(t *testing.T) {
 	w.refuses("--secret CLOUD_KEY=env:CLOUD_KEY", "workspace=@/p", "env-file=@/p/.env")
 	w.during(w.admit("workspace=@/p"), func() {})
 	w.refuses("a sandbox can write in the file's folder", "env-file=@/p/.env")
+}
+
+func TestARoundedTimeIsTakenAtItsLatest(t *testing.T) {
+	run := Run{From: time.Unix(101, 500), To: time.Unix(105, 500)}
+	for changed, want := range map[time.Time]bool{time.Unix(100, 0): true, time.Unix(100, 1): false, time.Unix(99, 0): false, time.Unix(106, 0): false} {
+		if run.includes(changed) != want {
+			t.Errorf("%v: want %v", changed, want)
+		}
+	}
 }

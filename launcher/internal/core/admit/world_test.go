@@ -141,8 +141,11 @@ func (w *world) refuses(want string, grants ...string) {
 func (w *world) covers(plan *Plan, want ...string) {
 	w.t.Helper()
 	var got []string
+	for _, folder := range plan.Pinned() {
+		got = append(got, "pinned "+strings.TrimPrefix(folder, "/workspace/"))
+	}
 	for _, m := range plan.Policy().Mounts {
-		if m.Role.IsCover() {
+		if m.Role == policy.RoleHidden || m.Role == policy.RoleProtected {
 			got = append(got, string(m.Role)+" "+strings.TrimPrefix(m.Target, "/workspace/"))
 		}
 	}

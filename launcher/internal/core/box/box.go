@@ -178,7 +178,8 @@ func (b *Box) checkHello() error {
 func (b *Box) startMessage() wire.Start {
 	plan, p := b.config.Plan, b.policy
 	start := wire.Start{
-		Command: plan.Command(), CA: plan.CA(), Terminal: b.config.Terminal, Probe: b.config.Probe,
+		Command: plan.Command(), CA: plan.CA(), Pinned: plan.Pinned(),
+		Terminal: b.config.Terminal, Probe: b.config.Probe,
 		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
 		Env: []string{"HOME=" + plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
 	}

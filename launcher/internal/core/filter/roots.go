@@ -42,7 +42,7 @@ func (f *Filter) sandboxURI(uri string) string {
 	hostPath, best, mapped := path.Clean(u.Path), "", ""
 	for _, m := range f.Mounts {
 		for _, source := range []string{m.Source, m.Given} {
-			if len(source) > len(best) && policy.Within(hostPath, source) {
+			if !m.Role.IsCover() && len(source) > len(best) && policy.Within(hostPath, source) {
 				best, mapped = source, path.Join(m.Target, strings.TrimPrefix(hostPath, source))
 			}
 		}

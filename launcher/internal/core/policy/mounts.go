@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ const (
 	RoleState     Role = "state"
 	RolePackage   Role = "package"
 	RoleHidden    Role = "hidden" // an unreadable file or folder, on top of one of the user's
-	RolePinned    Role = "pinned" // a folder on top of itself, so that it cannot be renamed
+	RolePinned    Role = "pinned" // keeps a folder from being renamed
 )
 
 // IsUsers reports whether the user named the mount.
@@ -54,7 +55,7 @@ func (m Mount) Mode() string {
 }
 
 func (m Mount) String() string {
-	if m.Role == RoleHidden {
+	if m.Hides != "" {
 		return fmt.Sprintf("%s at %s", m.Hides, m.Target)
 	}
 	return fmt.Sprintf("%s -> %s (%s)", m.Source, m.Target, m.Mode())
@@ -122,12 +123,17 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
 
+var starsInName = regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`)
+
 func (r *resolver) addHide(glob string, from Source) error {
 	if path.Clean("/"+glob) == "/" || !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a pattern; write one such as .env, secrets or **/*.pem", glob)
 	}
 	if slices.Contains(strings.Split(glob, "/"), "..") || strings.HasPrefix(glob, "!") {
 		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; name what to hide in a mounted folder", glob)
+	}
+	if starsInName.MatchString(glob) {
+		return fmt.Errorf("%q has ** inside a name, where it would match at one depth only; write one such as **/*.pem", glob)
 	}
 	r.Hide = append(r.Hide, Setting[string]{glob, from})
 	return nil

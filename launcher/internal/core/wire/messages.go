@@ -48,6 +48,7 @@ type Start struct {
 	Command  []string
 	Env      []string // added to the image's environment
 	CA       []byte   // PEM certificates to trust beside the image's
+	Pinned   []string // folders that must be mount points, or the command is not run
 	Terminal *Size    // run on a terminal of this size
 	DNS      bool     // serve DNS, and carry connections to the gate
 	Local    []uint16 // ports of localhost that lead to the gate
@@ -96,6 +97,7 @@ type Findings struct {
 	TmpExec      string          // likewise, from running a program in /tmp
 	Writable     map[string]bool // for each of Probe.Paths
 	Readable     map[string]bool // likewise
+	Unpinned     []string        // those of Start.Pinned that can be renamed
 	Interfaces   []string        // those that are up
 	MachineCPUs  int
 	Memory, Swap int64 // limits in bytes; -1 for none

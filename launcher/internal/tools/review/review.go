@@ -35,16 +35,17 @@ func Check(c launch.Scope) error {
 type line struct{ server, text string }
 
 // Print shows all that approving the spec and its lock would approve: the grants,
-// then what differs from the last approval, or with none all that the lock pins.
+// and what differs from the last approval, or with none all that the lock pins.
 func Print(w io.Writer, scope launch.Scope) {
 	grants, pins := grantLines(scope.Spec), pinLines(scope.Lock)
-	printTable(w, grants)
 	before, known := lastApproved(scope.Spec)
+	if !known && len(pins) > 0 { // first, since these can be hundreds and the grants must stay on the screen
+		fmt.Fprintln(w, "The lock pins:")
+		printTable(w, pins)
+		fmt.Fprintln(w, "\nThe spec grants:")
+	}
+	printTable(w, grants)
 	if !known {
-		if len(pins) > 0 {
-			fmt.Fprintln(w, "\nThe lock pins:")
-			printTable(w, pins)
-		}
 		return
 	}
 	changes := difference(before, slices.Concat(grants, pins))
@@ -115,7 +116,7 @@ func grantLines(f *spec.File) (lines []line) {
 			flags = flags[n:]
 		}
 		if s.Exec {
-			add("--exec")
+			add("--exec --mcp")
 		}
 		if len(s.Args) > 0 {
 			add("-- " + shellquote.Join(s.Args...))

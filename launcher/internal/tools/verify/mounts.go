@@ -28,12 +28,10 @@ func mayBe(results map[string]bool, path string) bool {
 func (e evidence) problem(m policy.Mount) (text string, found bool) {
 	mounted := slices.ContainsFunc(e.Hello.Mounts, func(got wire.Mount) bool { return got.Path == m.Target })
 	switch {
-	case m.Role == policy.RoleHidden && mayBe(e.Findings.Readable, m.Target):
+	case m.Hides != "" && mayBe(e.Findings.Readable, m.Target):
 		return m.Target + " is readable", true
 	case !m.Writable && mayBe(e.Findings.Writable, m.Target):
 		return m.Target + " is writable", true
-	case m.Role == policy.RolePinned && !mounted:
-		return m.Target + " can be renamed", true
 	case !mounted || slices.Contains(e.MissingMounts, m):
 		return m.Target + " is not the file that was granted", true
 	}
@@ -90,6 +88,9 @@ func (e evidence) mounts() Check {
 
 func (e evidence) protected() Check {
 	mounts, problems := e.withRoles(func(r policy.Role) bool { return r == policy.RoleProtected || r == policy.RolePinned })
+	for _, folder := range e.Findings.Unpinned {
+		problems = append(problems, folder+" can be renamed")
+	}
 	for _, alias := range e.aliases {
 		if mayBe(e.Findings.Writable, alias) {
 			problems = append(problems, alias+" is writable")

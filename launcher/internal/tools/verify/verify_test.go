@@ -14,7 +14,7 @@ func sound() evidence {
 	e := evidence{policy: policy.Strict()}
 	e.policy.Mounts = []policy.Mount{
 		{Role: policy.RoleWorkspace, Target: "/workspace", Writable: true}, {Role: policy.RolePinned, Target: "/workspace/a", Writable: true},
-		{Role: policy.RoleProtected, Target: "/workspace/a/.git"}, {Role: policy.RoleHidden, Target: "/workspace/key"},
+		{Role: policy.RoleProtected, Target: "/workspace/a/.git"}, {Role: policy.RoleHidden, Target: "/workspace/key", Hides: "/w/key"},
 	}
 	e.Findings = wire.Findings{Writable: map[string]bool{}, Readable: map[string]bool{}}
 	for _, m := range e.policy.Mounts {
@@ -37,6 +37,7 @@ func TestWhatWasNotTestedFails(t *testing.T) {
 		{"hidden-paths", func(e *evidence) { delete(e.Findings.Readable, "/workspace/key") }},
 		{"hidden-paths", func(e *evidence) { e.Findings.Writable["/workspace/key"] = true }},
 		{"hidden-paths", func(e *evidence) { e.unmatched = []string{"secrts"} }},
+		{"protected-paths", func(e *evidence) { e.Findings.Unpinned = []string{"/workspace/a"} }},
 		{"mounts", func(e *evidence) { e.MissingMounts = e.policy.Mounts[:1] }},
 		{"mounts protected-paths hidden-paths", func(e *evidence) { e.Hello.Mounts = nil }},
 	} {
