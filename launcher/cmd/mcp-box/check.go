@@ -27,7 +27,8 @@ func (c *checkCmd) Run(in *invocation) error {
 			[][]string{{fmt.Sprintf("%s is valid: %s", scope.Spec.Path, strings.Join(names, ", "))}})
 	}
 	ui.Error(err)
-	if err := c.report(map[string]any{"valid": false, "servers": []string{}, "errors": strings.Split(err.Error(), "\n")}); err != nil {
+	result := map[string]any{"valid": false, "servers": []string{}, "errors": strings.Split(err.Error(), "\n")}
+	if err := c.report(result); err != nil {
 		return err
 	}
 	return findings(false)

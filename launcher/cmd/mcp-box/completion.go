@@ -64,7 +64,8 @@ func candidates(root *kong.Node, typed []string, current string) (words []string
 	var awaited *kong.Flag // whose value comes next
 	for _, word := range typed {
 		flag := awaited
-		if awaited = nil; flag != nil && flag.Name == "file" {
+		awaited = nil
+		if flag != nil && flag.Name == "file" {
 			specFile = word
 		} else if word == "--" {
 			return nil

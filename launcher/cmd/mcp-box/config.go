@@ -98,8 +98,10 @@ func (c *configCmd) write(in *invocation, client clients.Client, targets []*laun
 		return err
 	}
 	for _, old := range before {
-		if !old.RunsLauncher() && slices.ContainsFunc(entries, func(e clients.Entry) bool { return e.Name == old.Name }) {
-			ui.Warnf("replaced the entry %s, which ran another program; to keep both, restore it and use --name", old.Name)
+		if !old.RunsLauncher() &&
+			slices.ContainsFunc(entries, func(e clients.Entry) bool { return e.Name == old.Name }) {
+			ui.Warnf("replaced the entry %s, which ran another program; to keep both, restore it and use --name",
+				old.Name)
 		}
 	}
 	ui.Infof("wrote %s; restart %s to use it", path, client.Title)

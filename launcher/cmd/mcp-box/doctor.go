@@ -9,7 +9,8 @@ func (c *doctorCmd) Run(in *invocation) error {
 	var table [][]string
 	for _, f := range found {
 		healthy = healthy && f.Status != doctor.Problem
-		if table = append(table, []string{f.Status, f.Name, f.Detail}); f.Fix != "" {
+		table = append(table, []string{f.Status, f.Name, f.Detail})
+		if f.Fix != "" {
 			table = append(table, []string{"", "", "fix: " + f.Fix})
 		}
 	}

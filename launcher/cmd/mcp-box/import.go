@@ -63,7 +63,10 @@ func (c *importCmd) source(in *invocation) (from importer.Source, err error) {
 	}
 	if c.Path == "" {
 		from.Path, err = from.Client.Path(scope)
-	} else if from.Path = state.Absolute(c.Path); from.Project == "" {
+		return from, err
+	}
+	from.Path = state.Absolute(c.Path)
+	if from.Project == "" {
 		from.Project = from.Client.ProjectOf(from.Path, state.Home())
 	}
 	return from, err

@@ -22,7 +22,8 @@ func (c *inspectCmd) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	tables := [][][]string{{{"id", r.ID}, {"server", r.Server}, {"image", r.Image}, {"command", shellquote.Join(r.Command...)}}}
+	tables := [][][]string{{{"id", r.ID}, {"server", r.Server}, {"image", r.Image},
+		{"command", shellquote.Join(r.Command...)}}}
 	if r.Policy != nil {
 		tables = append(tables, policyTable(*r.Policy))
 	}

@@ -43,7 +43,8 @@ func (c *lockCmd) Run(in *invocation) error {
 		}
 		fmt.Print(diff)
 		if c.Check || !c.Yes && !confirm(in.ctx, "Accept these changes?") {
-			ui.Error(errors.New("the servers differ from the lock, which is unchanged; accept the changes with mcp-box lock --yes"))
+			ui.Error(errors.New("the servers differ from the lock, which is unchanged; " +
+				"accept the changes with mcp-box lock --yes"))
 			return findings(false)
 		}
 	}

@@ -112,7 +112,8 @@ func execute(args []string) error {
 		}
 		return ui.Usagef("%w; see mcp-box help", err)
 	}
-	if name := command.Selected().Name; len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
+	name := command.Selected().Name
+	if len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
 		return ui.Usagef("%s takes nothing after --; see mcp-box help %[1]s", name)
 	}
 	for _, step := range command.Path { // an unset shell variable must not drop a restriction

@@ -22,7 +22,8 @@ type pruneCmd struct {
 func (c *pruneCmd) Run(in *invocation) (err error) {
 	options := prune.Options{All: c.All, States: c.State, DryRun: c.DryRun}
 	if c.OlderThan != "" {
-		if options.LogsAge = parseAge(c.OlderThan); options.LogsAge <= 0 {
+		options.LogsAge = parseAge(c.OlderThan)
+		if options.LogsAge <= 0 {
 			return ui.Usagef("--older-than: %q is not an age; write one such as 30d or 12h", c.OlderThan)
 		}
 	}
@@ -36,7 +37,8 @@ func (c *pruneCmd) Run(in *invocation) (err error) {
 	}
 	var table [][]string
 	for _, item := range removed {
-		table = append(table, []string{map[bool]string{false: "removed", true: "would remove"}[c.DryRun], item.Kind, item.Name})
+		table = append(table, []string{map[bool]string{false: "removed", true: "would remove"}[c.DryRun],
+			item.Kind, item.Name})
 	}
 	if len(removed) == 0 {
 		ui.Infof("nothing to remove")
@@ -46,7 +48,8 @@ func (c *pruneCmd) Run(in *invocation) (err error) {
 
 // parseAge adds days to Go's durations. It returns zero for anything else.
 func parseAge(text string) time.Duration {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+	days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16)
+	if err == nil && strings.HasSuffix(text, "d") {
 		return time.Duration(days) * 24 * time.Hour
 	}
 	age, _ := time.ParseDuration(text)

@@ -19,7 +19,8 @@ type runCmd struct {
 }
 
 func (runCmd) Help() string {
-	return "Words after -- are the server's arguments. On a bundled server, they are a command to run in its place, unless the first starts with - or is /workspace."
+	return "Words after -- are the server's arguments. On a bundled server, they are a command to run in its place, " +
+		"unless the first starts with - or is /workspace."
 }
 
 func (c *runCmd) Run(in *invocation) error {

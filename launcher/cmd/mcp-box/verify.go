@@ -27,7 +27,8 @@ func (c *verifyCmd) Run(in *invocation) error {
 	passed, table := true, [][]string{{"RESULT", "CHECK", "FOUND"}}
 	for _, check := range checks {
 		passed = passed && check.Pass
-		table = append(table, []string{map[bool]string{true: "pass", false: "FAIL"}[check.Pass], check.Name, check.Detail})
+		table = append(table, []string{map[bool]string{true: "pass", false: "FAIL"}[check.Pass], check.Name,
+			check.Detail})
 	}
 	if err := c.report(map[string]any{"server": t.Server, "pass": passed, "checks": checks}, table); err != nil {
 		return err

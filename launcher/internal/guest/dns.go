@@ -34,9 +34,11 @@ func answer(query []byte, r resolver) []byte {
 	} else {
 		reply.Questions = []dnsmessage.Question{q}
 		var body dnsmessage.ResourceBody
-		if body, reply.RCode = record(q, r); body != nil {
+		body, reply.RCode = record(q, r)
+		if body != nil {
 			// No time to live: a name that falls out of the table must be asked for again.
-			reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: body}}
+			reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+				Body: body}}
 		}
 	}
 	packed, _ := reply.Pack()

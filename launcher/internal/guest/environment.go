@@ -48,7 +48,8 @@ func trust(certificates []byte) error {
 		return nil
 	}
 	var bundle []byte
-	for _, path := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
+	for _, path := range []string{os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"} {
 		if own, err := os.ReadFile(path); err == nil {
 			bundle = append(own, '\n')
 			break
@@ -56,7 +57,8 @@ func trust(certificates []byte) error {
 	}
 	const path = "/run/mcp-box-ca.crt"
 	err := os.WriteFile(path, append(bundle, certificates...), 0o644)
-	for _, name := range []string{"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
+	for _, name := range []string{"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+		"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
 		err = errors.Join(err, os.Setenv(name, path))
 	}
 	return err

@@ -90,8 +90,9 @@ func (g *guest) run(start wire.Start) wire.Exit {
 		return wire.Exit{}
 	}
 	if len(loose) > 0 {
-		return wire.Exit{Status: 125, Error: loose[0] + " can be renamed, which would uncover what is protected in it; " +
-			"if the engine does not use runc or crun, name its runtime with --runtime"}
+		return wire.Exit{Status: 125,
+			Error: loose[0] + " can be renamed, which would uncover what is protected in it; " +
+				"if the engine does not use runc or crun, name its runtime with --runtime"}
 	}
 	if err := prepare(start); err != nil {
 		return wire.Exit{Status: 125, Error: err.Error()}

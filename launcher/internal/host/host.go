@@ -56,7 +56,8 @@ func Describe(engineFlag string) *admit.Host {
 		add(admit.ClientFile, clients.UserFiles(home)...)
 	}
 	add(admit.SpecFolder, state.ConfigDir(), state.SystemConfigDir)
-	add(admit.SpecFile, filepath.Join(state.ConfigDir(), "mcp-box.yaml"), filepath.Join(state.ConfigDir(), "mcp-box.lock"))
+	add(admit.SpecFile, filepath.Join(state.ConfigDir(), "mcp-box.yaml"),
+		filepath.Join(state.ConfigDir(), "mcp-box.lock"))
 	if self, err := os.Executable(); err == nil {
 		add(admit.Launcher, self)
 	}

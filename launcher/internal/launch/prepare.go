@@ -137,7 +137,8 @@ func warn(notes []string) {
 // advise names what a run will do that its user may not expect.
 func (t *Target) advise(p *Prepared, values []admit.Value) {
 	for _, v := range values {
-		named := slices.ContainsFunc(t.Policy.Variables, func(granted policy.Variable) bool { return granted.Name == v.Name })
+		named := slices.ContainsFunc(t.Policy.Variables,
+			func(granted policy.Variable) bool { return granted.Name == v.Name })
 		if v.Secret && named && len(v.Text) < mask.MinLength {
 			ui.Warnf("the secret %s is under %d bytes, too short to mask", v.Name, mask.MinLength)
 		}
@@ -149,7 +150,8 @@ func (t *Target) advise(p *Prepared, values []admit.Value) {
 	if len(t.Entry.Grants.AllowTools) > 0 && slices.Contains(t.Grants.AllowTools, "*") {
 		ui.Warnf("--allow-tool '*' cancels the spec's allow-tools; to treat a command as a server, use --mcp instead")
 	}
-	if _, isCommand := t.words(); isCommand && !t.SpeaksMCP() && !t.specRestrictsTools() && t.Source.Describe().Installed {
+	_, isCommand := t.words()
+	if isCommand && !t.SpeaksMCP() && !t.specRestrictsTools() && t.Source.Describe().Installed {
 		ui.Warnf("a command is not read as MCP, so its tool calls are not audited; if it is a server, add --mcp")
 	}
 	if !t.SpeaksMCP() && t.specRestrictsTools() {

@@ -75,7 +75,8 @@ func Find(word string) (File, error) {
 	running := slices.DeleteFunc(slices.Clone(matches), func(f File) bool { return !state.Claimed(f.ID) })
 	switch {
 	case len(matches) == 0 || word == "":
-		return File{}, fmt.Errorf("no sandbox matches %q; mcp-box ps lists the running ones, and mcp-box logs the recent ones", word)
+		return File{}, fmt.Errorf("no sandbox matches %q; "+
+			"mcp-box ps lists the running ones, and mcp-box logs the recent ones", word)
 	case len(matches) == 1:
 		return matches[0], nil
 	case len(running) == 1 && running[0].Slug == state.Slug(word):
@@ -85,7 +86,8 @@ func Find(word string) (File, error) {
 	for _, f := range Newest(matches, 5) {
 		ids = append(ids, f.ID)
 	}
-	return File{}, fmt.Errorf("%q matches %d sandboxes; give an ID (newest first: %s)", word, len(matches), strings.Join(ids, ", "))
+	return File{}, fmt.Errorf("%q matches %d sandboxes; give an ID (newest first: %s)", word, len(matches),
+		strings.Join(ids, ", "))
 }
 
 // Record is one line of a log.
@@ -118,7 +120,8 @@ func (f File) Read(offset int64, each func(Record)) (int64, error) {
 		}
 		r := Record{gjson.Parse(strings.TrimSpace(line))}
 		if v := r.Get("v").Int(); v > audit.Format {
-			return offset, fmt.Errorf("%s has format %d, and this launcher reads up to %d; upgrade mcp-box", f.Path, v, audit.Format)
+			return offset, fmt.Errorf("%s has format %d, and this launcher reads up to %d; upgrade mcp-box",
+				f.Path, v, audit.Format)
 		}
 		each(r)
 	}

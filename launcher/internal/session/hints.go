@@ -20,7 +20,8 @@ func hints(text string, deniedHosts []string, imageUser string) (found []string)
 	variable := regexp.MustCompile(`\b[A-Z][A-Z0-9]*(_[A-Z0-9]+)+\b`)
 	missing := regexp.MustCompile(`(?i)not set|unset|must be set|required|missing|not defined|keyerror|please set`)
 	for line := range strings.Lines(text) {
-		if name := variable.FindString(line); name != "" && missing.MatchString(line) && !strings.HasPrefix(name, "ERR_") {
+		name := variable.FindString(line)
+		if name != "" && missing.MatchString(line) && !strings.HasPrefix(name, "ERR_") {
 			found = append(found, fmt.Sprintf("a variable: --secret %s=file:PATH, or --env %[1]s=VALUE", name))
 			break
 		}
@@ -31,7 +32,8 @@ func hints(text string, deniedHosts []string, imageUser string) (found []string)
 	case mentions("permission denied", "eacces") && imageUser != "":
 		found = append(found, fmt.Sprintf("the user that its image was made for (%s): --user UID:GID", imageUser))
 	case mentions("permission denied", "eacces"):
-		found = append(found, "another user (--user UID:GID), or a place to run programs from (--state, or a workspace)")
+		found = append(found, "another user (--user UID:GID), or a place to run programs from (--state, "+
+			"or a workspace)")
 	case mentions("exec format error"):
 		found = append(found, "an image for this machine's architecture")
 	case mentions("no such file", "enoent", "does not exist", "not accessible", "cannot access"):

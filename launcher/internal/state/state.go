@@ -96,7 +96,8 @@ func Unwritable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot write to the state folder: %w; make room or mend its permissions, or set XDG_STATE_HOME", err)
+	return fmt.Errorf("cannot write to the state folder: %w; "+
+		"make room or mend its permissions, or set XDG_STATE_HOME", err)
 }
 
 // NewID returns a random sandbox ID.

@@ -88,7 +88,8 @@ func (a Applied) Rows() [][]string {
 		{"runtime", a.Runtime},
 	}
 	for _, m := range a.Mounts {
-		rows = append(rows, []string{m.Type, policy.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable}.String()})
+		rows = append(rows, []string{m.Type,
+			policy.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable}.String()})
 	}
 	for _, dir := range slices.Sorted(maps.Keys(a.Tmpfs)) {
 		rows = append(rows, []string{"tmpfs", dir + " " + a.Tmpfs[dir]})

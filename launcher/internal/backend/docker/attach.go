@@ -32,7 +32,8 @@ const (
 
 // attach connects to a created container. Closing the stream closes the container's input.
 func (e *Engine) attach(ctx context.Context, id string) (*stream, error) {
-	hijacked, err := e.api.ContainerAttach(ctx, Name(id), container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	hijacked, err := e.api.ContainerAttach(ctx, Name(id),
+		container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	return &stream{hijacked: hijacked}, cause(err)
 }
 

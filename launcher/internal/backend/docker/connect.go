@@ -40,7 +40,8 @@ func DialAndSweep(ctx context.Context, hostFlag string) (*Engine, []Container, e
 
 // connectFirst returns the first of endpoints that answers.
 func connectFirst(ctx context.Context, endpoints []Endpoint) (*Engine, error) {
-	failure := errors.New("no Docker engine was found; start Docker or Podman's socket, or name one with --host or DOCKER_HOST")
+	failure := errors.New("no Docker engine was found; " +
+		"start Docker or Podman's socket, or name one with --host or DOCKER_HOST")
 	for _, endpoint := range endpoints {
 		e := &Engine{Endpoint: endpoint}
 		err := e.connect(ctx)
@@ -51,9 +52,12 @@ func connectFirst(ctx context.Context, endpoints []Endpoint) (*Engine, error) {
 		case err == nil:
 			return e, nil
 		case errors.Is(err, fs.ErrPermission):
-			failure = fmt.Errorf("permission denied on the Docker engine's socket %s; join the group that owns it (sudo usermod -aG docker $USER, then log in again), or use a rootless engine", endpoint.Host)
+			failure = fmt.Errorf("permission denied on the Docker engine's socket %s; "+
+				"join the group that owns it (sudo usermod -aG docker $USER, then log in again), "+
+				"or use a rootless engine", endpoint.Host)
 		case len(endpoints) == 1:
-			failure = fmt.Errorf("no Docker engine answers at %s (from %s): %w; start it, or name another with --host", endpoint.Host, endpoint.How, err)
+			failure = fmt.Errorf("no Docker engine answers at %s (from %s): %w; "+
+				"start it, or name another with --host", endpoint.Host, endpoint.How, err)
 		}
 	}
 	return nil, failure
@@ -61,7 +65,8 @@ func connectFirst(ctx context.Context, endpoints []Endpoint) (*Engine, error) {
 
 func (e *Engine) connect(ctx context.Context) error {
 	transport, ping := &http.Transport{MaxIdleConnsPerHost: 4}, "http://engine/_ping"
-	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport}), client.WithAPIVersionNegotiation()}
+	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport}),
+		client.WithAPIVersionNegotiation()}
 	helper, err := connhelper.GetConnectionHelper(e.Host)
 	if err != nil {
 		return err

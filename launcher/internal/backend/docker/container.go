@@ -102,7 +102,8 @@ type Container struct {
 
 // containers lists every sandbox, in any state, newest first.
 func (e *Engine) containers(ctx context.Context) ([]Container, error) {
-	raw, err := e.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))})
+	raw, err := e.api.ContainerList(ctx,
+		container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))})
 	all := []Container{}
 	for _, c := range raw {
 		// Any image can carry our labels; only we give the matching name.

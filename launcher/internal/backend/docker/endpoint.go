@@ -62,11 +62,13 @@ func contextEndpoint(name string) (Endpoint, error) {
 		Host          string
 		SkipTLSVerify bool
 	}
-	contexts := store.New(config.ContextStoreDir(), store.NewConfig(nil, store.EndpointTypeGetter("docker", func() any { return &docker{} })))
+	contexts := store.New(config.ContextStoreDir(),
+		store.NewConfig(nil, store.EndpointTypeGetter("docker", func() any { return &docker{} })))
 	meta, err := contexts.GetMetadata(name)
 	found, ok := meta.Endpoints["docker"].(docker)
 	if err != nil || !ok {
-		return Endpoint{}, fmt.Errorf("the Docker context %q is missing or unreadable; choose another with docker context use, or pass --host", name)
+		return Endpoint{}, fmt.Errorf("the Docker context %q is missing or unreadable; "+
+			"choose another with docker context use, or pass --host", name)
 	}
 	e := Endpoint{Host: found.Host, How: "context " + name, skipVerify: found.SkipTLSVerify}
 	dir := filepath.Join(contexts.GetStorageInfo(name).TLSPath, "docker")

@@ -51,7 +51,8 @@ func (e *Engine) Info(ctx context.Context) (Info, error) {
 	}
 	// Podman reports false for limits that it does enforce, so it is judged by its cgroups.
 	podman := !info.Rootless || raw.CgroupVersion == "2"
-	for name, docker := range map[string]bool{"memory": raw.MemoryLimit, "swap": raw.SwapLimit, "pids": raw.PidsLimit, "cpus": raw.CPUCfsQuota} {
+	for name, docker := range map[string]bool{"memory": raw.MemoryLimit, "swap": raw.SwapLimit,
+		"pids": raw.PidsLimit, "cpus": raw.CPUCfsQuota} {
 		if e.Podman && !podman || !e.Podman && !docker {
 			info.Unenforced = append(info.Unenforced, name)
 		}

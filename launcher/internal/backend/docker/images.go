@@ -92,7 +92,8 @@ func (e *Engine) Pull(ctx context.Context, ref string, report func(string)) erro
 		defer body.Close()
 		seen := map[string]bool{}
 		err = readProgress(body, func(p progress) {
-			if arrived := p.Status == "Pull complete" || e.Podman && p.Status == "Download complete"; arrived && !seen[p.ID] {
+			arrived := p.Status == "Pull complete" || e.Podman && p.Status == "Download complete"
+			if arrived && !seen[p.ID] {
 				seen[p.ID] = true
 				report("layer " + p.ID)
 			}

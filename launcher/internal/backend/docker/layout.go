@@ -70,7 +70,8 @@ func (p layout) tmpfs(podman bool) map[string]string {
 func (p layout) check(podman bool) error {
 	for _, m := range p.Policy.Mounts {
 		if podman && breaksCSV(m) && strings.Contains(m.Source+m.Target, ":") {
-			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it", m.Source)
+			return fmt.Errorf("%s has both a colon and a comma, quote or =, which Podman cannot mount; rename it",
+				m.Source)
 		}
 	}
 	return nil

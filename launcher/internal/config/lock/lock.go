@@ -70,7 +70,8 @@ func Parse(path string, data []byte) (*File, error) {
 		err = json.Unmarshal(text, f)
 	}
 	if f.Version > Format {
-		return nil, fmt.Errorf("%s has version %d, and this launcher reads up to %d; upgrade mcp-box", path, f.Version, Format)
+		return nil, fmt.Errorf("%s has version %d, and this launcher reads up to %d; upgrade mcp-box", path,
+			f.Version, Format)
 	}
 	for name, s := range f.Servers {
 		if err == nil && !s.Image.isOneDigest() {

@@ -47,7 +47,8 @@ func (f *File) Approved() error {
 	if err != nil {
 		problem = "is not allowed yet"
 	}
-	return fmt.Errorf("the spec %s %s; review and approve it with: mcp-box allow -f %s", f.Path, problem, shellquote.Join(f.Path))
+	return fmt.Errorf("the spec %s %s; review and approve it with: mcp-box allow -f %s", f.Path, problem,
+		shellquote.Join(f.Path))
 }
 
 // copyFormat is the "version" of an approvedCopy.

@@ -56,7 +56,8 @@ func Parse(path string, data []byte) ([]Server, error) {
 		d.failAt(1, "the version is missing; add version: %d", Format)
 	} else if v, ok := d.scalar(top[i].value, "version", true); ok && v != fmt.Sprint(Format) {
 		// A newer file's other errors would only mislead.
-		return nil, fmt.Errorf("%s:%d: this launcher reads version %d, not %s; write %[3]d, or upgrade mcp-box", path, top[i].line, Format, v)
+		return nil, fmt.Errorf("%s:%d: this launcher reads version %d, not %s; write %[3]d, or upgrade mcp-box",
+			path, top[i].line, Format, v)
 	}
 	for _, e := range top {
 		switch e.key {
@@ -93,7 +94,8 @@ func Keys() []string {
 func (d *document) server(e entry) Server {
 	s := Server{Name: e.key, Written: e.key, line: e.line}
 	if !ValidName(s.Name) {
-		d.failAt(e.line, "%q is not a server's name; use up to 64 letters, digits, _, . and -, starting with a letter or a digit", s.Name)
+		d.failAt(e.line, "%q is not a server's name; "+
+			"use up to 64 letters, digits, _, . and -, starting with a letter or a digit", s.Name)
 	}
 	before := len(d.errs)
 	lines := map[string]int{} // by flag
@@ -133,7 +135,8 @@ func (d *document) server(e entry) Server {
 func (d *document) anchorPaths(s *Server, lines map[string]int) {
 	dir := filepath.Dir(d.path)
 	anchor := func(flag, path string) string {
-		if path = state.ExpandHome(path); filepath.IsAbs(path) {
+		path = state.ExpandHome(path)
+		if filepath.IsAbs(path) {
 			return filepath.Clean(path)
 		} else if !filepath.IsLocal(path) {
 			d.failAt(lines[flag], "%s is outside the spec's folder; write an absolute path if that is meant", path)
@@ -158,13 +161,18 @@ func (d *document) grant(e entry, g *policy.Grants) (flag string) {
 			*target = d.boolean(e.value, e.key)
 		case *string:
 			var ok bool
-			if *target, ok = d.scalar(e.value, e.key, slices.Contains([]string{"memory", "cpus", "pids", "user"}, e.key)); ok && *target == "" {
+			mayBeNumber := slices.Contains([]string{"memory", "cpus", "pids", "user"}, e.key)
+			*target, ok = d.scalar(e.value, e.key, mayBeNumber)
+			if ok && *target == "" {
 				d.failAt(e.line, "%s is empty; give it a value, or remove it", e.key)
 			}
 		case *[]string:
 			if e.key == "env" || e.key == "secrets" {
 				*target = d.variables(e)
-			} else if *target = d.list(e.value, e.key, false); e.key == "allow-tools" && len(*target) == 0 {
+			} else {
+				*target = d.list(e.value, e.key, false)
+			}
+			if e.key == "allow-tools" && len(*target) == 0 {
 				d.failAt(e.line, `an empty allow-tools would allow every tool; list some, or write deny-tools: ["*"]`)
 			}
 		}

@@ -48,7 +48,8 @@ func (d *document) parse(text string) ast.Node {
 			depth--
 		}
 		// The parser's memory grows with the square of the depth.
-		if depth > maxDepth || (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType) && t.Position.Column > 8*maxDepth {
+		if depth > maxDepth || (t.Type == token.SequenceEntryType || t.Type == token.MappingKeyType) &&
+			t.Position.Column > 8*maxDepth {
 			d.failAt(t.Position.Line, "this is nested more than %d deep; a spec needs 4 levels", maxDepth)
 			return nil
 		}
@@ -85,7 +86,8 @@ func (d *document) parse(text string) ast.Node {
 
 // withoutJSONComments blanks the comments that editors allow in JSON, and keeps every line where it was.
 func withoutJSONComments(text string) string {
-	if start := strings.TrimSpace(text); strings.IndexAny(start, "{/") == 0 && strings.Count(text, "[")+strings.Count(text, "{") < 50_000 {
+	start := strings.TrimSpace(text)
+	if strings.IndexAny(start, "{/") == 0 && strings.Count(text, "[")+strings.Count(text, "{") < 50_000 {
 		if standard, err := hujson.Standardize([]byte(text)); err == nil {
 			return string(standard)
 		}
@@ -106,7 +108,8 @@ func syntaxFix(text string) string {
 // value looks through anchors and aliases. It is nil after an error.
 func (d *document) value(node ast.Node) ast.Node {
 	for {
-		if d.nodes++; d.nodes > maxNodes {
+		d.nodes++
+		if d.nodes > maxNodes {
 			if d.nodes == maxNodes+1 {
 				d.failAt(lineOf(node), "aliases expand to over %d values; use fewer", maxNodes)
 			}
@@ -116,7 +119,8 @@ func (d *document) value(node ast.Node) ast.Node {
 		case *ast.AnchorNode:
 			node = n.Value
 		case *ast.AliasNode:
-			if node = d.anchors[n.Value.GetToken().Value]; node == nil {
+			node = d.anchors[n.Value.GetToken().Value]
+			if node == nil {
 				d.failAt(lineOf(n), "%s names no anchor; if it is a pattern, put it in quotes", n)
 				return nil
 			}
@@ -136,7 +140,8 @@ type entry struct {
 func (d *document) mapping(node ast.Node, what string) []entry { return d.merged(node, what, 0) }
 
 func (d *document) merged(node ast.Node, what string, depth int) (entries []entry) {
-	if node = d.value(node); node == nil || node.Type() == ast.NullType {
+	node = d.value(node)
+	if node == nil || node.Type() == ast.NullType {
 		return nil
 	}
 	pairs, isMap := node.(ast.MapNode)

@@ -103,7 +103,7 @@ func (d *Draft) checkLinks(mounts []policy.Mount, planned []Exposure) error {
 	}
 	for _, in := range d.inputs {
 		t, err := d.follow(in.Path)
-		if err != nil || descriptor.MatchString(in.Path) {
+		if err != nil || isDescriptor(in.Path) {
 			continue // whoever reads it says what is wrong
 		}
 		if err := d.host.checkLinks(t, planned, false); err != nil {

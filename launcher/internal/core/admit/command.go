@@ -6,13 +6,19 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // maxQuoting is how deep a command may hold another in quotes, as sh -c does.
 const maxQuoting = 3
 
+// lazily compiles a pattern on its first use, which most starts never come to.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 // interpreters are the programs that run the files that they are given.
-var interpreters = regexp.MustCompile(
+var interpreters = lazily(
 	`^(source|(ba|da|z|k|fi)?sh|python[\d.]*|node|deno|bun|tsx|ruby|perl|php|pwsh|osascript|g?awk|make|uv|go)$`)
 
 // namedBy returns the paths that a secret's command names. It does not run a
@@ -28,7 +34,8 @@ func (h *Host) namedBy(command string) (inputs []Input) {
 				for _, path := range h.readings(word, folders) {
 					kind, named := kindOfNamed(word, path, interpreted)
 					if kind == absentPath { // Only the likeliest reading counts, or any word might.
-						named = named && depth == 0 && (path == h.expandHome(word) || path == folders[len(folders)-1]+"/"+word)
+						named = named && depth == 0 &&
+							(path == h.expandHome(word) || path == folders[len(folders)-1]+"/"+word)
 					}
 					if named && (i > 0 || word != ".") {
 						inputs = append(inputs, Input{kind, path})
@@ -37,7 +44,7 @@ func (h *Host) namedBy(command string) (inputs []Input) {
 						folders = append(folders, path)
 					}
 				}
-				interpreted = interpreted || interpreters.MatchString(filepath.Base(word))
+				interpreted = interpreted || interpreters().MatchString(filepath.Base(word))
 				if depth < maxQuoting && strings.ContainsAny(word, " \t\n;|&(`<") {
 					visit(word, depth+1)
 				}
@@ -56,8 +63,8 @@ func kindOfNamed(word, path string, interpreted bool) (kind InputKind, named boo
 		_, noParent := os.Stat(filepath.Dir(path))
 		anchored := strings.IndexAny(word, "/~.") == 0
 		surely := strings.Contains(word, "/") && !strings.ContainsAny(word, " *?[") && (anchored || noParent == nil)
-		return absentPath, surely || interpreted && scriptName.MatchString(word)
-	case info.Mode()&fs.ModeDevice != 0 || descriptor.MatchString(path):
+		return absentPath, surely || interpreted && scriptName().MatchString(word)
+	case info.Mode()&fs.ModeDevice != 0 || isDescriptor(path):
 		return "", false
 	case info.IsDir() && interpreted:
 		return scriptFolder, true
@@ -69,7 +76,7 @@ func kindOfNamed(word, path string, interpreted bool) (kind InputKind, named boo
 	return SecretFile, true
 }
 
-var scriptName = regexp.MustCompile(`^\S+\.(\w*sh|py|[cm]?[jt]s|rb|pl|php)$`)
+var scriptName = lazily(`^\S+\.(\w*sh|py|[cm]?[jt]s|rb|pl|php)$`)
 
 // readings returns the paths that a word may stand for. They are not cleaned, since link/.. is not the link's folder.
 func (h *Host) readings(word string, folders []string) (paths []string) {
@@ -124,7 +131,7 @@ func (h *Host) expandHome(path string) string {
 }
 
 // shellPiece is a piece of a word, a redirection of output, or what ends a word or a command.
-var shellPiece = regexp.MustCompile(`(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\{?\w+\}?|\d*>[>&]?\s*|.`)
+var shellPiece = lazily(`(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.|\$\{?\w+\}?|\d*>[>&]?\s*|.`)
 
 // splitCommands returns the words of each simple command, unquoted and with the
 // caller's variables filled in. The files that output is sent to are left out.
@@ -139,7 +146,7 @@ func (h *Host) splitCommands(text string) [][]string {
 		})
 	}
 	commands, word, isOutput := [][]string{nil}, "", false
-	for _, piece := range shellPiece.FindAllString(text+"\n", -1) {
+	for _, piece := range shellPiece().FindAllString(text+"\n", -1) {
 		redirects := strings.HasPrefix(strings.TrimLeft(piece, "0123456789"), ">")
 		switch {
 		case redirects || strings.Contains(" \t<\n;|&()`", piece):

@@ -61,7 +61,8 @@ func (c *covering) gap(format string, args ...any) {
 // cover works out the mounts that go on top of p's.
 func (d *Draft) cover(p policy.Policy) (*covering, error) {
 	c := &covering{}
-	folders := slices.DeleteFunc(slices.Clone(p.Mounts), func(m policy.Mount) bool { return m.Role == policy.RolePackage })
+	folders := slices.DeleteFunc(slices.Clone(p.Mounts),
+		func(m policy.Mount) bool { return m.Role == policy.RolePackage })
 	if err := cmp.Or(d.hide(c, p), d.coverInputs(c, folders), d.protect(c, p)); err != nil {
 		return nil, err
 	}
@@ -160,7 +161,8 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 			continue
 		}
 		above := func(a cover) bool { return within(cov.path, a.path) }
-		if outer := slices.IndexFunc(applied, func(a cover) bool { return above(a) && (a.hidden || !cov.hidden) }); outer >= 0 {
+		suffices := func(a cover) bool { return above(a) && (a.hidden || !cov.hidden) }
+		if outer := slices.IndexFunc(applied, suffices); outer >= 0 {
 			cov.leaky = cov.leaky || applied[outer].leaky
 			continue
 		}

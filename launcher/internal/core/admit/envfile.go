@@ -70,7 +70,8 @@ func unquote(text string) (value, rest string, err error) {
 		if c == text[0] {
 			after, rest, _ := strings.Cut(text[i+1:], "\n")
 			if !isBlank(after) {
-				return "", "", errors.New("there is text after the closing quote; put the whole value in one pair of quotes")
+				return "", "", errors.New("there is text after the closing quote; " +
+					"put the whole value in one pair of quotes")
 			}
 			return b.String(), rest, nil
 		}

@@ -7,7 +7,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -97,7 +97,7 @@ func (s *search) protectSettings(checkout, file string, depth int) {
 	for key, value := range gitSettings(text) {
 		isPath := filepath.IsAbs(value) || strings.HasPrefix(value, "~/") || checkout != ""
 		switch {
-		case value == "" || !namesPath.MatchString(key):
+		case value == "" || !slices.Contains(namingPaths, key):
 		case !s.step(10):
 			return
 		case key == "include.path" || key == "includeif.path":
@@ -113,8 +113,8 @@ func (s *search) protectSettings(checkout, file string, depth int) {
 	}
 }
 
-// namesPath matches the settings that are followed.
-var namesPath = regexp.MustCompile(`^(include(if)?\.path|core\.(hookspath|fsmonitor))$`)
+// namingPaths are the settings that are followed.
+var namingPaths = []string{"include.path", "includeif.path", "core.hookspath", "core.fsmonitor"}
 
 // step counts work, of which a sandbox's own repository could ask for any amount. It reports whether to go on.
 func (s *search) step(cost int) bool {
@@ -150,7 +150,7 @@ func gitSettings(text string) iter.Seq2[string, string] {
 		section := ""
 		for line := range strings.Lines(strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(text)) {
 			line = strings.TrimSpace(line)
-			if header := gitSection.FindStringSubmatch(line); header != nil {
+			if header := gitSection().FindStringSubmatch(line); header != nil {
 				section, line = header[1], line[len(header[0]):]
 			}
 			key, value, found := strings.Cut(line, "=")
@@ -161,7 +161,7 @@ func gitSettings(text string) iter.Seq2[string, string] {
 	}
 }
 
-var gitSection = regexp.MustCompile(`^\[\s*([\w-]+)(?:[^"\]]|"(?:\\.|[^"\\])*")*\]`)
+var gitSection = lazily(`^\[\s*([\w-]+)(?:[^"\]]|"(?:\\.|[^"\\])*")*\]`)
 
 // gitValue removes quotes, escapes and a comment.
 func gitValue(text string) string {

@@ -3,7 +3,6 @@ package admit
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -135,18 +134,4 @@ func mayHoldMatch(pattern, folder string) bool {
 		}
 	}
 	return true
-}
-
-// readFolder returns up to limit entries. It fails unless the folder can be both listed and entered.
-func readFolder(dir string, limit int) (entries []fs.DirEntry, err error) {
-	fd, err := unix.Open(dir+"/.", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: dir, Err: err}
-	}
-	folder := os.NewFile(uintptr(fd), dir)
-	defer folder.Close()
-	if entries, err = folder.ReadDir(max(limit, 1)); errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return entries, err
 }

@@ -130,7 +130,8 @@ func (h *Hold) Intact() error {
 	for _, path := range h.vital {
 		info, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrPermission) {
-			return fmt.Errorf("a folder above %s was locked, so its cover cannot be watched, and the sandbox was ended; "+
+			return fmt.Errorf("a folder above %s was locked, so its cover cannot be watched, "+
+				"and the sandbox was ended; "+
 				"mend the folder's permissions, and start the server again", path)
 		} else if err != nil || identity(info) != h.files[path].id {
 			return fmt.Errorf("%s was replaced or removed on the host, so it is no longer kept from the sandbox, "+

@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -84,11 +84,14 @@ type Opened struct {
 // Open opens an input, unless a sandbox may have decided what is in it.
 func (h *Host) Open(in Input) (Opened, error) { return (&Draft{host: h}).open(in, os.O_RDONLY) }
 
-// descriptor matches the paths that a shell gives for <(COMMAND).
-var descriptor = regexp.MustCompile(`^/(dev/stdin|dev/fd/\d+|proc/self/fd/\d+)$`)
+// isDescriptor reports whether path is one that a shell gives for <(COMMAND).
+func isDescriptor(path string) bool {
+	folder, _ := filepath.Split(path)
+	return path == "/dev/stdin" || folder == "/dev/fd/" || folder == "/proc/self/fd/"
+}
 
 func (d *Draft) open(in Input, flag int) (Opened, error) {
-	if descriptor.MatchString(in.Path) {
+	if isDescriptor(in.Path) {
 		file, err := os.OpenFile(in.Path, flag, 0)
 		return Opened{File: file, Recheck: func() error { return nil }, trail: trail{given: in.Path}}, err
 	}

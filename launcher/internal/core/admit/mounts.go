@@ -31,7 +31,8 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 			decision = decideProtectedSource(m.Source, p.Protect.Value)
 		}
 		if decision.Refused() && !p.UnsafeMount.Value {
-			return fmt.Errorf("refusing to mount %s: %s; %s", m.Source, decision.Reason, d.host.mountAdvice(*m, decision))
+			return fmt.Errorf("refusing to mount %s: %s; %s", m.Source, decision.Reason,
+				d.host.mountAdvice(*m, decision))
 		}
 		m.Unsafe = decision.Reason
 		info, err := os.Stat(m.Source)
@@ -85,7 +86,8 @@ func (h *Host) exposures(mounts []policy.Mount, covers []cover) (all []Exposure)
 		for _, c := range covers {
 			if below(c.path, m.Source) && !c.leaky {
 				e.Withheld = append(e.Withheld, Withheld{
-					Path: c.path, Inode: inode(c.path), Hidden: c.hidden, Executed: c.executed, Given: c.given, SecretOf: c.secretOf,
+					Path: c.path, Inode: inode(c.path), Hidden: c.hidden, Executed: c.executed,
+					Given: c.given, SecretOf: c.secretOf,
 				})
 			}
 		}
@@ -103,7 +105,8 @@ func (h *Host) realStateDir() string {
 func (d *Draft) addOwnMounts(p *policy.Policy, trees []policy.Mount) error {
 	if p.State.Value {
 		trees = append(slices.Clip(trees), policy.Mount{
-			Role: policy.RoleState, Source: d.request.StateHome, Target: policy.HomeDir, Writable: true, From: p.State.From,
+			Role: policy.RoleState, Source: d.request.StateHome, Target: policy.HomeDir, Writable: true,
+			From: p.State.From,
 		})
 	}
 	for _, m := range trees {

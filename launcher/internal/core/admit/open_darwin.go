@@ -22,3 +22,6 @@ func oneEntry(_, _ string) bool { return false }
 
 // mountPoints is empty here: a shared folder shows all that is below it.
 func mountPoints() map[string]bool { return nil }
+
+// countsSubfolders is false here, where a folder's link count includes its files.
+func countsSubfolders(string) bool { return false }

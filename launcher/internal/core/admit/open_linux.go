@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -69,4 +70,14 @@ func mountPoints() map[string]bool {
 		points[m.Mountpoint] = true
 	}
 	return points
+}
+
+// countsSubfolders reports whether a folder's link count can be relied on.
+// FUSE and network file systems may make it up.
+func countsSubfolders(dir string) bool {
+	const zfs = 0x2fc12fc1
+	var stat unix.Statfs_t
+	counting := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.F2FS_SUPER_MAGIC, zfs}
+	return unix.Statfs(dir, &stat) == nil &&
+		slices.Contains(counting, int64(stat.Type)) //nolint:unconvert // on some processors
 }

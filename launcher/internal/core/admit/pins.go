@@ -25,11 +25,12 @@ func pins(p policy.Policy, m policy.Mount, folders []string, covers []policy.Mou
 	pin := func(folder, view string, writable bool) {
 		relative := folder[len(m.Target):]
 		mounts = append(mounts, policy.Mount{
-			Role: policy.RolePinned, Source: m.Source + relative, Target: view + relative, Writable: writable, From: policy.Default,
+			Role: policy.RolePinned, Source: m.Source + relative, Target: view + relative,
+			Writable: writable, From: policy.Default,
 		})
 	}
-	hasNested := slices.ContainsFunc(p.Mounts, func(o policy.Mount) bool { return o != m && policy.Within(o.Target, m.Target) })
-	if hasNested || p.Runtime.Value != "" {
+	isNested := func(other policy.Mount) bool { return other != m && policy.Within(other.Target, m.Target) }
+	if slices.ContainsFunc(p.Mounts, isNested) || p.Runtime.Value != "" {
 		for _, folder := range folders {
 			pin(folder, m.Target, true)
 		}

@@ -113,7 +113,8 @@ func resolveCached(path string, real map[string]string) string {
 }
 
 // packagedHomes are the patterns of the home folders that packaged apps get inside the user's.
-var packagedHomes = map[string]string{"snap": "*/*", ".snap/data": "*/*", ".var/app": "*", "Library/Containers": "*/Data"}
+var packagedHomes = map[string]string{"snap": "*/*", ".snap/data": "*/*", ".var/app": "*",
+	"Library/Containers": "*/Data"}
 
 // packagedPlaces finds the credential stores of the packaged apps that overlap source. Only those that exist count.
 func (h *Host) packagedPlaces(source string) (places []Place) {

@@ -18,7 +18,7 @@ import (
 
 var (
 	folderNames = []string{"p", "p/a", "p/b", "p/a/b", "p/a/.git", "p/.vscode", "q", "q/a", "private", "private/a"}
-	fileNames   = []string{"f", "key"}
+	leafNames   = []string{"f", "key"}
 	linkNames   = []string{"p/l", "p/a/l", "q/l", "l"}
 )
 
@@ -27,7 +27,7 @@ func drawFolder(t *rapid.T) string {
 }
 
 func drawFile(t *rapid.T) string {
-	return drawFolder(t) + "/" + rapid.SampledFrom(fileNames).Draw(t, "file")
+	return drawFolder(t) + "/" + rapid.SampledFrom(leafNames).Draw(t, "file")
 }
 
 // drawTarget returns the text of a link at path, relative or absolute.

@@ -25,6 +25,9 @@ var (
 	}
 )
 
+// namesInLeaves are the files that are looked for deep down, in a folder that holds no other.
+var namesInLeaves = []string{".git", ".envrc", ".mcp.json"}
+
 // unsearched are folders of installed packages. They are large, and no one opens them as a project.
 var unsearched = []string{"node_modules", "site-packages", "__pycache__"}
 
@@ -128,12 +131,14 @@ func (s *search) run() error {
 	return nil
 }
 
-// protectAsBefore keeps what earlier searches found. A server could have filled the folder to push that out of this one.
+// protectAsBefore keeps what earlier searches found. A server could have filled the folder to push that out of
+// this one.
 func (s *search) protectAsBefore() error {
 	earlier, err := s.host.History.Exposures(s.root)
 	for _, e := range earlier {
 		for _, w := range e.Withheld {
-			if _, err := os.Lstat(w.Path); err == nil && w.Executed && (s.git || s.isProtectedName(filepath.Base(w.Path))) {
+			stillWanted := w.Executed && (s.git || s.isProtectedName(filepath.Base(w.Path)))
+			if _, err := os.Lstat(w.Path); err == nil && stillWanted {
 				s.protectPath(w.Path)
 			}
 		}
@@ -143,16 +148,23 @@ func (s *search) protectAsBefore() error {
 
 // walk reports whether it reached every folder.
 func (s *search) walk() (complete bool) {
-	queue, entries := []string{s.root}, 0
+	queue, entries, knowsLeaves := []string{s.root}, 0, countsSubfolders(s.root)
 	for folders := 0; len(queue) > 0; folders++ {
 		dir := queue[0]
 		queue = queue[1:]
+		if folders > maxSearchedFolders {
+			return false
+		}
+		if knowsLeaves && s.searchLeaf(dir) {
+			continue
+		}
 		found, err := readFolder(dir, maxSearchedEntries-entries+1)
 		entries += len(found)
 		if errors.Is(err, fs.ErrPermission) {
 			s.protectLocked(dir)
 		}
-		if s.git && dir != s.root && slices.ContainsFunc(found, isHead) && isGitFolder(dir) {
+		holdsHead := slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == "HEAD" })
+		if s.git && dir != s.root && holdsHead && isGitFolder(dir) {
 			s.protectPath(dir)
 			s.protectGitFolder(dir, dir)
 			continue
@@ -168,14 +180,26 @@ func (s *search) walk() (complete bool) {
 				queue = append(queue, dir+"/"+name)
 			}
 		}
-		if entries > maxSearchedEntries || folders >= maxSearchedFolders {
+		if entries > maxSearchedEntries {
 			return false
 		}
 	}
 	return true
 }
 
-func isHead(entry fs.DirEntry) bool { return entry.Name() == "HEAD" }
+// searchLeaf takes a short cut in a folder that holds no other, and reports whether it could.
+func (s *search) searchLeaf(dir string) bool {
+	if dir == s.root || filepath.Dir(dir) == s.root || len(s.seen) >= maxFound {
+		return false // near the top, where projects are, every name is looked for
+	}
+	names, isLeaf := filesInLeaf(dir, namesInLeaves)
+	for _, name := range names {
+		if s.isProtectedName(name) {
+			s.protectName(dir + "/" + name)
+		}
+	}
+	return isLeaf
+}
 
 func (s *search) isProtectedName(name string) bool {
 	mayBe := name[0] == '.' || name[0] == 'o' || name[0] == 'O' // most names are ruled out here
@@ -244,7 +268,8 @@ func (s *search) reportOpenWays() {
 			s.gap("%s is a link, so it cannot be made read-only; the server can change what the host executes there",
 				t.links[i].path)
 		case open(t.real):
-			s.gap("git is set to run what is at %s, which is absent, so the server can create it; create it first", t.real)
+			s.gap("git is set to run what is at %s, which is absent, so the server can create it; create it first",
+				t.real)
 		case within(s.root, t.real):
 			s.gap("git is set to run what is in %s, which is mounted writable; mount it read-only", t.real)
 		}

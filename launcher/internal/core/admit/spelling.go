@@ -30,7 +30,8 @@ func (c *covering) checkSpellings(cov *cover, m policy.Mount) error {
 		cov.leaky = true
 		c.aliases = append(c.aliases, path.Join(m.Target, other[len(m.Source):], cov.path[len(real):]))
 		if cov.hidden {
-			c.gap("%s is on a file system that ignores case, so the server may read it as %s; move it out of the folder",
+			c.gap("%s is on a file system that ignores case, so the server may read it as %s; "+
+				"move it out of the folder",
 				cov.path, filepath.Base(other))
 		} else {
 			c.gap("%s is on a file system that ignores case, so what is protected there may be written "+

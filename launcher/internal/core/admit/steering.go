@@ -63,7 +63,8 @@ func (e Exposure) canWrite(path, reader string) bool {
 		if !within(path, w.Path) && !within(w.Path, path) {
 			return false
 		}
-		// Saving a server's own secrets ends its sandbox, which has nothing to gain from them. That is no reason for doubt.
+		// Saving a server's own secrets ends its sandbox, which has nothing to gain from them.
+		// That is no reason for doubt.
 		return inode(w.Path) == w.Inode || reader != "" && reader == w.SecretOf
 	})
 }
@@ -175,7 +176,8 @@ func changedError(t trail, path string, r Run, exposures []Exposure, reader stri
 	if running := runningWriters(exposures, t.real, reader); len(running) > 0 {
 		stop = "run mcp-box stop " + strings.Join(running, " ") + ", "
 	}
-	return fmt.Errorf("%s changed while the sandbox %s could write to it; %scheck what is in %s, and accept it with: touch %s",
+	return fmt.Errorf("%s changed while the sandbox %s could write to it; "+
+		"%scheck what is in %s, and accept it with: touch %s",
 		path, r.ID, stop, t.real, shellquote.Join(t.real))
 }
 

@@ -165,12 +165,14 @@ func (b *Box) checkHello() error {
 	}
 	otherKernel := b.policy.Runtime.Value != "" // whose answers say nothing of ours
 	if !otherKernel && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
-		return errors.New("the engine did not apply its seccomp filter, no-new-privileges or the dropped capabilities; " +
+		return errors.New("the engine did not apply its seccomp filter, " +
+			"no-new-privileges or the dropped capabilities; " +
 			"mcp-box verify shows which, and mcp-box doctor the fix")
 	}
 	if missing, _ := b.MissingMounts(); len(missing) > 0 {
 		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
-			"check the permissions, and that the engine sees the same files as mcp-box", missing[0].Source, missing[0].Target)
+			"check the permissions, and that the engine sees the same files as mcp-box",
+			missing[0].Source, missing[0].Target)
 	}
 	return b.hold.Intact()
 }

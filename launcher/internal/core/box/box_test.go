@@ -82,7 +82,8 @@ func TestKillMayBeCalledAgain(t *testing.T) {
 	for range cap(outcomes) {
 		go func() { outcomes <- b.Kill("it is time", time.Second) }()
 	}
-	if first := <-outcomes; first != <-outcomes || first != <-outcomes || !strings.HasPrefix(first.Cause, "it is time") {
+	first, second, third := <-outcomes, <-outcomes, <-outcomes
+	if first != second || first != third || !strings.HasPrefix(first.Cause, "it is time") {
 		t.Errorf("the outcomes differ from %+v", first)
 	}
 	b.Signal("SIGTERM")

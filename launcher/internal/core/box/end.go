@@ -104,5 +104,6 @@ func (b *Box) sandboxDied(exit Exit) Outcome {
 	}
 	firstLine, _, _ := strings.Cut(exit.Stderr, "\n")
 	return Failure(strings.TrimSpace(fmt.Sprintf(
-		"the sandbox ended without warning (status %d); check the engine with mcp-box doctor\n%s", exit.Status, firstLine)))
+		"the sandbox ended without warning (status %d); "+
+			"check the engine with mcp-box doctor\n%s", exit.Status, firstLine)))
 }

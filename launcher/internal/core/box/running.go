@@ -74,7 +74,8 @@ func limitText(limit wire.Limit, p policy.Policy) string {
 		return fmt.Sprintf("the sandbox ran out of memory (%s) and a process was killed; raise the limit with --memory",
 			policy.FormatSize(p.Memory.Value))
 	case wire.LimitPids:
-		return fmt.Sprintf("the sandbox reached its limit of %d processes and threads; raise it with --pids", p.Pids.Value)
+		return fmt.Sprintf("the sandbox reached its limit of %d processes and threads; raise it with --pids",
+			p.Pids.Value)
 	case wire.LimitTmp:
 		return fmt.Sprintf("the sandbox's /tmp is full (%s); write to a workspace, or to HOME with --state",
 			policy.FormatSize(p.TmpSize.Value))

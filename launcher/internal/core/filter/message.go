@@ -122,7 +122,8 @@ func readObject(value gjson.Result, known ...string) (o object, err error) {
 			ambiguous = ambiguous || key.Str != name && strings.EqualFold(folded, name)
 		}
 		if ambiguous && err == nil {
-			err = fmt.Errorf("the key %q is repeated, or is another key in a different case", safetext.Cut(key.Str, 100))
+			err = fmt.Errorf("the key %q is repeated, or is another key in a different case",
+				safetext.Cut(key.Str, 100))
 		} else if len(o) == maxMembers {
 			err = fmt.Errorf("an object has over %d keys", maxMembers)
 			return false

@@ -99,7 +99,8 @@ func (f *Filter) serverMessage(value gjson.Result) string {
 		raw := value.Raw
 		// Any list of tools is filtered, whatever its id: clients match ids loosely.
 		if key == "result" && f.filtersTools() {
-			raw = result.with(raw, "tools", func(tools gjson.Result) string { return f.filterPage(tools, isLastPage(result)) })
+			raw = result.with(raw, "tools",
+				func(tools gjson.Result) string { return f.filterPage(tools, isLastPage(result)) })
 		}
 		return f.Mask.JSON(raw, definitions)
 	})

@@ -55,18 +55,24 @@ func localNetworks() (networks []netip.Prefix) {
 	return networks
 }
 
-// notPublic also counts the host's own networks, which with IPv6, or on a
-// server, have addresses that look public.
-func notPublic(addr netip.Addr, local []netip.Prefix) string {
+// The verdicts on an address.
+const (
+	notPublic  policy.Verdict = "not-public"
+	ownNetwork policy.Verdict = "own-network"
+)
+
+// decideAddress allows only public addresses. It also refuses the host's own
+// networks, which with IPv6, or on a server, have addresses that look public.
+func decideAddress(addr netip.Addr, local []netip.Prefix) policy.Decision {
 	if reason := netaddr.NotPublic(addr); reason != "" {
-		return reason
+		return policy.Refuse(notPublic, "it resolves to "+reason)
 	}
 	for _, network := range local {
 		if network.Contains(addr.Unmap()) {
-			return "an address on this machine's own network"
+			return policy.Refuse(ownNetwork, "it resolves to an address on this machine's own network")
 		}
 	}
-	return ""
+	return policy.Allow()
 }
 
 func (d dialer) dial(ctx context.Context, route policy.Host, name string, port uint16) (conn net.Conn, proxied bool, err error) {
@@ -95,8 +101,8 @@ func (d dialer) dial(ctx context.Context, route policy.Host, name string, port u
 			if err != nil {
 				return err
 			}
-			if reason := notPublic(to.Addr(), d.local()); reason != "" {
-				return refusal{"it resolves to " + reason, policy.GrantFor(name, port)}
+			if decision := decideAddress(to.Addr(), d.local()); decision.Refused() {
+				return refusal{decision.Reason, policy.GrantFor(name, port)}
 			}
 			return nil
 		}
@@ -144,10 +150,12 @@ func (d dialer) tunnel(ctx context.Context, proxy *url.URL, address string) (net
 }
 
 func handshake(conn net.Conn, proxy *url.URL, address string) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address,
+		Header: http.Header{}}
 	if u := proxy.User; u != nil {
 		password, _ := u.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization",
+			"Basic "+base64.StdEncoding.EncodeToString([]byte(u.Username()+":"+password)))
 	}
 	if err := request.Write(conn); err != nil {
 		return err

@@ -103,7 +103,8 @@ func (g *Gate) handle(ctx context.Context, stream net.Conn) {
 	name, valid := policy.CanonicalName(q.Host)
 	switch {
 	case !valid && q.Op == wire.Explain:
-		_ = wire.Send(stream, wire.Reply{Reason: "the sandbox reaches names, not bare addresses; grant one with --allow-host NAME=ADDRESS:PORT"})
+		_ = wire.Send(stream, wire.Reply{Reason: "the sandbox reaches names, not bare addresses; " +
+			"grant one with --allow-host NAME=ADDRESS:PORT"})
 	case !valid:
 		g.deny(safetext.Cut(safetext.Clean(q.Host), 300), 0, refusal{reason: "it is not a host name"})
 		_ = wire.Send(stream, wire.Reply{})
@@ -165,7 +166,8 @@ func (g *Gate) dial(ctx context.Context, name string, port uint16) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	fields := audit.Fields{"host": g.mask.String(name), "port": port, "address": conn.RemoteAddr().String(), "proxy": proxied}
+	fields := audit.Fields{"host": g.mask.String(name), "port": port, "address": conn.RemoteAddr().String(),
+		"proxy": proxied}
 	if err := g.audit.Record(audit.Connect, fields); err != nil {
 		wire.Reset(conn)
 		return nil, err
@@ -235,7 +237,8 @@ func (g *Gate) deny(name string, port uint16, err error) {
 	}
 	g.warnf("%s", text)
 	if !refused {
-		_ = g.audit.Record(audit.Warning, audit.Fields{"kind": "network", "host": g.mask.String(name), "port": port, "reason": text})
+		_ = g.audit.Record(audit.Warning,
+			audit.Fields{"kind": "network", "host": g.mask.String(name), "port": port, "reason": text})
 		return
 	}
 	fields := audit.Fields{"kind": "host", "host": g.mask.String(name), "port": port, "reason": why.reason}

@@ -147,7 +147,7 @@ func TestGuestGetsNothingByAsking(t *testing.T) {
 func TestOwnNetworksAreNotPublic(t *testing.T) {
 	local := []netip.Prefix{netip.MustParsePrefix("2a00:1:2:3::5/64"), netip.MustParsePrefix("5.6.7.8/30")}
 	for addr, public := range map[string]bool{"2a00:1:2:3::9": false, "2a00:1:2:4::9": true, "::ffff:5.6.7.9": false, "5.6.7.12": true, "169.254.169.254": false} {
-		if got := notPublic(netip.MustParseAddr(addr), local) == ""; got != public {
+		if got := !decideAddress(netip.MustParseAddr(addr), local).Refused(); got != public {
 			t.Errorf("%s: public is %v", addr, got)
 		}
 	}

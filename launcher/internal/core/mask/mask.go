@@ -96,7 +96,8 @@ func (m *Masker) JSON(raw string, definitions bool) string {
 		if definitions || isKey || previous == "type" || previous == "resultType" {
 			shortest = wordLength
 		}
-		if previous = ""; isKey {
+		previous = ""
+		if isKey {
 			previous = text
 		}
 		if masked := m.replace(text, shortest); masked != text {
@@ -135,7 +136,8 @@ func (m *Masker) Copy(dst io.Writer, src io.Reader) error {
 		if readErr == nil {
 			cut = m.safeCut(text)
 		}
-		if held = text[cut:]; cut > 0 {
+		held = text[cut:]
+		if cut > 0 {
 			if _, err := io.WriteString(dst, m.String(text[:cut])); err != nil {
 				return err
 			}

@@ -123,17 +123,17 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
 
-var starsInName = regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`)
-
 func (r *resolver) addHide(glob string, from Source) error {
 	if path.Clean("/"+glob) == "/" || !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a pattern; write one such as .env, secrets or **/*.pem", glob)
 	}
 	if slices.Contains(strings.Split(glob, "/"), "..") || strings.HasPrefix(glob, "!") {
-		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; name what to hide in a mounted folder", glob)
+		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; "+
+			"name what to hide in a mounted folder", glob)
 	}
-	if starsInName.MatchString(glob) {
-		return fmt.Errorf("%q has ** inside a name, where it would match at one depth only; write one such as **/*.pem", glob)
+	if regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`).MatchString(glob) {
+		return fmt.Errorf("%q has ** inside a name, where it would match at one depth only; "+
+			"write one such as **/*.pem", glob)
 	}
 	r.Hide = append(r.Hide, Setting[string]{glob, from})
 	return nil

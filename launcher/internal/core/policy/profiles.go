@@ -22,8 +22,10 @@ func Profiles() []Preset {
 		{Name: "readonly", Network: None, readOnly: true, Summary: "every mount is read-only"},
 		{Name: "internet-off", Network: None, Summary: "no network, whatever the labels say"},
 		{Name: "internet-on", Network: Public, Summary: "the web, without the LAN or the host"},
-		{Name: "dev", Network: Public, protect: ProtectAllButGit, roomy: true, Summary: ".git is writable, programs in /tmp run, higher limits"},
-		{Name: "trusted", Network: Bridge, protect: ProtectNothing, roomy: true, Summary: "as dev, with protected paths writable and an unfiltered network"},
+		{Name: "dev", Network: Public, protect: ProtectAllButGit, roomy: true,
+			Summary: ".git is writable, programs in /tmp run, higher limits"},
+		{Name: "trusted", Network: Bridge, protect: ProtectNothing, roomy: true,
+			Summary: "as dev, with protected paths writable and an unfiltered network"},
 	}
 }
 

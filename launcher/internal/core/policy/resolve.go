@@ -164,7 +164,8 @@ func (r *resolver) addHost(text string, from Source) error {
 		return err
 	}
 	if r.Network.Value == Bridge {
-		return errors.New("the bridge network is not filtered, so a host list would mislead; add --network none or --network public")
+		return errors.New("the bridge network is not filtered, so a host list would mislead; " +
+			"add --network none or --network public")
 	}
 	r.Hosts = append(r.Hosts, host)
 	return r.preset.forbidIf(r.preset.Network == None)

@@ -38,7 +38,8 @@ func parseNetwork(s string) (Network, error) {
 	case None, Public, Bridge:
 		return mode, nil
 	case "host":
-		return "", errors.New("the host's network is never shared; reach one of its ports with --allow-host localhost:PORT")
+		return "", errors.New("the host's network is never shared; " +
+			"reach one of its ports with --allow-host localhost:PORT")
 	}
 	return "", fmt.Errorf("%q is not a network; use none, public or bridge", s)
 }
@@ -113,5 +114,6 @@ func parseSecret(s string) (Variable, error) {
 	if !found {
 		name = "KEY"
 	}
-	return Variable{}, fmt.Errorf("a secret needs a source, never its value; write %[1]s=env:VAR, %[1]s=file:PATH or %[1]s=cmd:COMMAND", name)
+	return Variable{}, fmt.Errorf("a secret needs a source, never its value; "+
+		"write %[1]s=env:VAR, %[1]s=file:PATH or %[1]s=cmd:COMMAND", name)
 }

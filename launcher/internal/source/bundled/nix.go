@@ -66,7 +66,8 @@ func build(ctx context.Context, e source.Engine, name string) error {
 }
 
 func nixBuild(ctx context.Context, nix, installable string) (string, error) {
-	args := []string{"--extra-experimental-features", "nix-command flakes", "build", "--no-link", "--json", "--no-write-lock-file"}
+	args := []string{"--extra-experimental-features", "nix-command flakes", "build", "--no-link", "--json",
+		"--no-write-lock-file"}
 	if nixpkgs := os.Getenv("MCP_BOX_NIXPKGS"); nixpkgs != "" {
 		args = append(args, "--override-input", "nixpkgs", nixpkgs)
 	}

@@ -30,7 +30,8 @@ func Parse(word string, others ...string) (source.Source, error) {
 		return nil, fmt.Errorf("there is no server %q; did you mean %q? mcp-box list shows them all, "+
 			"and others are image:REF, archive:FILE or npm:PACKAGE", word, ui.Nearest(word, append(names, others...)))
 	case parsers[prefix] == nil:
-		return nil, fmt.Errorf("%q has no known prefix; for an image write image:%s, or use archive:FILE or npm:PACKAGE",
+		return nil, fmt.Errorf("%q has no known prefix; "+
+			"for an image write image:%s, or use archive:FILE or npm:PACKAGE",
 			word, word)
 	}
 	return parsers[prefix](rest)

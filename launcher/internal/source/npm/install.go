@@ -39,7 +39,8 @@ func (r request) install(ctx context.Context, dir string) (lock.Tree, error) {
 			return nil, err
 		}
 		files["package.json"] = r.Pinned[""]
-		files["package-lock.json"] = map[string]any{"name": "sandbox", "lockfileVersion": 3, "requires": true, "packages": r.Pinned}
+		files["package-lock.json"] = map[string]any{"name": "sandbox", "lockfileVersion": 3, "requires": true,
+			"packages": r.Pinned}
 		action = []string{"ci"}
 	}
 	config.program.Command = append(config.program.Command, action...)
@@ -47,7 +48,8 @@ func (r request) install(ctx context.Context, dir string) (lock.Tree, error) {
 		return nil, state.Unwritable(err)
 	}
 	if _, err := r.run(ctx, config); err != nil {
-		return nil, fmt.Errorf("cannot install %s; check its name and version, and the registry and token in your npm settings: %w", r.Package, err)
+		return nil, fmt.Errorf("cannot install %s; "+
+			"check its name and version, and the registry and token in your npm settings: %w", r.Package, err)
 	}
 	written := struct{ Packages lock.Tree }{r.Pinned}
 	if r.Pinned == nil {
@@ -64,11 +66,13 @@ func (r request) install(ctx context.Context, dir string) (lock.Tree, error) {
 			scripts.grants.AllowHosts = append(scripts.grants.AllowHosts, h.Grant)
 		}
 		if _, err := r.run(ctx, scripts); err != nil {
-			return nil, fmt.Errorf("the install scripts of %s failed; grant any host that they were denied with --allow-host: %w", r.Package, err)
+			return nil, fmt.Errorf("the install scripts of %s failed; "+
+				"grant any host that they were denied with --allow-host: %w", r.Package, err)
 		}
 	}
 	err = errors.Join(state.RemoveAll(filepath.Join(dir, ".cache")), state.RemoveAll(filepath.Join(dir, treeFile)))
-	return written.Packages, state.Unwritable(errors.Join(err, r.create(dir, map[string]any{treeFile: written.Packages})))
+	return written.Packages, state.Unwritable(errors.Join(err,
+		r.create(dir, map[string]any{treeFile: written.Packages})))
 }
 
 // create writes JSON files that do not exist yet into a folder of the caller's.
@@ -99,11 +103,13 @@ type job struct {
 // config is a sandbox with no network that may write to dir.
 func (r request) config(dir string, command ...string) job {
 	j := job{
-		grants:  policy.Grants{Profile: "dev", Network: string(policy.None), Runtime: r.Policy.Runtime.Value, CAFile: r.Policy.CAFile.Value},
+		grants: policy.Grants{Profile: "dev", Network: string(policy.None), Runtime: r.Policy.Runtime.Value,
+			CAFile: r.Policy.CAFile.Value},
 		program: admit.Program{Image: r.Node, Command: command},
 	}
 	if dir != "" {
-		j.program.Trees = []policy.Mount{{Role: policy.RolePackage, Source: dir, Target: Dir, Writable: true, From: policy.Default}}
+		j.program.Trees = []policy.Mount{{Role: policy.RolePackage, Source: dir, Target: Dir, Writable: true,
+			From: policy.Default}}
 	}
 	return j
 }

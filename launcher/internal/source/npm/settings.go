@@ -29,7 +29,8 @@ func loadSettings(h *admit.Host) (settings, error) {
 	fromEnv := settings{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
-		if key, found := strings.CutPrefix(strings.ToLower(name), "npm_config_"); strings.HasPrefix(key, "//") && found {
+		key, found := strings.CutPrefix(strings.ToLower(name), "npm_config_")
+		if strings.HasPrefix(key, "//") && found {
 			fromEnv[name[len("npm_config_"):]] = value
 		} else if found && value != "" {
 			fromEnv[strings.ReplaceAll(key, "_", "-")] = value
@@ -111,7 +112,8 @@ func (s settings) access() (a access, err error) {
 		grant := name + ":" + port
 		if addr, err := netip.ParseAddr(name); err == nil {
 			// Inside, 127.0.0.1 is localhost; any other address needs a name.
-			if name = policy.Localhost; addr.String() != "127.0.0.1" {
+			name = policy.Localhost
+			if addr.String() != "127.0.0.1" {
 				name = fmt.Sprintf("registry-%d.invalid", len(a.hosts))
 				set("replace-registry-host", u.Hostname(), false)
 				u.Host = name + ":" + port
@@ -136,7 +138,8 @@ func (s settings) access() (a access, err error) {
 // isCredential takes what follows the host in a key such as //HOST/PATH/:_authToken.
 func isCredential(rest string) bool {
 	path, field, _ := strings.Cut(rest, ":")
-	return (path == "" || path[0] == '/') && slices.Contains([]string{"_authToken", "_auth", "username", "_password"}, field)
+	return (path == "" || path[0] == '/') &&
+		slices.Contains([]string{"_authToken", "_auth", "username", "_password"}, field)
 }
 
 // certificates returns the CAs that npm would trust beside the usual ones.

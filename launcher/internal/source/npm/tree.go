@@ -29,7 +29,8 @@ func checkTree(t lock.Tree) error {
 	for _, folder := range slices.Sorted(maps.Keys(t)) {
 		p := t[folder]
 		if integrity, _ := p["integrity"].(string); folder != "" && integrity == "" && p["inBundle"] != true {
-			return fmt.Errorf("%s has no integrity hash, so it cannot be pinned; use a package whose dependencies all come from a registry", folder)
+			return fmt.Errorf("%s has no integrity hash, so it cannot be pinned; "+
+				"use a package whose dependencies all come from a registry", folder)
 		}
 	}
 	if t[""] == nil {
@@ -91,10 +92,12 @@ func (i *installation) Program(name string) (string, error) {
 	}
 	names := slices.Sorted(maps.Keys(bins))
 	if len(names) == 0 {
-		return "", fmt.Errorf("the package %s has no program; run a file of it with --exec --mcp -- node %s/node_modules/%[1]s/FILE", name, Dir)
+		return "", fmt.Errorf("the package %s has no program; "+
+			"run a file of it with --exec --mcp -- node %s/node_modules/%[1]s/FILE", name, Dir)
 	}
 	if slices.ContainsFunc(names, func(n string) bool { return fmt.Sprint(bins[n]) != fmt.Sprint(bins[names[0]]) }) {
-		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --exec --mcp -- NAME", name, strings.Join(names, ", "))
+		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --exec --mcp -- NAME",
+			name, strings.Join(names, ", "))
 	}
 	return path.Join(BinDir, path.Base(names[0])), nil
 }

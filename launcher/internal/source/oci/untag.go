@@ -46,7 +46,8 @@ func withoutTags(dst io.Writer, src io.Reader) error {
 				return fmt.Errorf("its manifest.json is malformed (%w)", err)
 			}
 		}
-		if slices.Contains([]string{"manifest.json", "repositories", "index.json", "oci-layout"}, strings.ToLower(path.Base(name))) {
+		if slices.Contains([]string{"manifest.json", "repositories", "index.json", "oci-layout"},
+			strings.ToLower(path.Base(name))) {
 			continue
 		}
 		if err := out.WriteHeader(header); err != nil {

@@ -60,19 +60,23 @@ func engineFindings(e *docker.Engine, info docker.Info) []Finding {
 	if info.Rootless {
 		rootless.Detail = "yes"
 	} else if info.Remapped {
-		rootless = Finding{"rootless", Warning, "the engine remaps users, so workspace files are not yours", "turn off userns-remap, or use a rootless engine"}
+		rootless = Finding{"rootless", Warning, "the engine remaps users, so workspace files are not yours",
+			"turn off userns-remap, or use a rootless engine"}
 	}
 	seccomp := Finding{"seccomp", OK, "on", ""}
 	if !info.Seccomp {
-		seccomp = Finding{"seccomp", Problem, "off, so no sandbox will start", "remove seccomp-profile: unconfined from the engine's settings, and restart it"}
+		seccomp = Finding{"seccomp", Problem, "off, so no sandbox will start",
+			"remove seccomp-profile: unconfined from the engine's settings, and restart it"}
 	}
 	selinux := Finding{"selinux", OK, "not used by the engine", ""}
 	if info.SELinux {
-		selinux = Finding{"selinux", Warning, "on: sandboxes cannot read folders that are not labelled for containers", "label each workspace with chcon -Rt container_file_t DIR; mcp-box never relabels your files"}
+		selinux = Finding{"selinux", Warning,
+			"on: sandboxes cannot read folders that are not labelled for containers", "label each workspace with chcon -Rt container_file_t DIR; mcp-box never relabels your files"}
 	}
 	limits := Finding{"limits", OK, "memory, swap, pids and cpus are enforced", ""}
 	if len(info.Unenforced) > 0 {
-		limits = Finding{"limits", Warning, "the engine cannot enforce: " + strings.Join(info.Unenforced, ", "), "boot with cgroup v2, and for a rootless engine set Delegate=cpu memory pids on user@.service"}
+		limits = Finding{"limits", Warning, "the engine cannot enforce: " + strings.Join(info.Unenforced, ", "),
+			"boot with cgroup v2, and for a rootless engine set Delegate=cpu memory pids on user@.service"}
 	}
 	return []Finding{
 		{"engine", OK, fmt.Sprintf("%s, from %s", e.Host, e.How), ""},
@@ -94,7 +98,8 @@ func images(ctx context.Context, e *docker.Engine) Finding {
 		return Finding{"images", OK, "present: " + strings.Join(present, ", "), ""}
 	}
 	return Finding{
-		"images", Warning, fmt.Sprintf("present: [%s]; missing: [%s]", strings.Join(present, ", "), strings.Join(missing, ", ")),
+		"images", Warning, fmt.Sprintf("present: [%s]; missing: [%s]", strings.Join(present, ", "),
+			strings.Join(missing, ", ")),
 		"a first start fetches its image, which can outlast a client's patience; do it now with mcp-box build NAME",
 	}
 }
@@ -106,9 +111,11 @@ func nix(ctx context.Context) Finding {
 	}
 	version, err := exec.CommandContext(ctx, path, "--version").Output()
 	if err != nil {
-		return Finding{"nix", Warning, fmt.Sprintf("%s does not run (%v), so images are pulled", path, err), "reinstall Nix, or take it off PATH"}
+		return Finding{"nix", Warning, fmt.Sprintf("%s does not run (%v), so images are pulled", path, err),
+			"reinstall Nix, or take it off PATH"}
 	}
-	return Finding{"nix", OK, fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), bundled.Flake()), ""}
+	return Finding{"nix", OK,
+		fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), bundled.Flake()), ""}
 }
 
 func stateFolder() Finding {

@@ -51,11 +51,13 @@ func For(t *launch.Target) (clients.Entry, error) {
 		args = slices.Concat(args, []string{"--"}, words)
 	}
 	if !t.SpeaksMCP() {
-		ui.Warnf("the words after -- are a command, whose tool calls are not audited; add --mcp to treat it as a server")
+		ui.Warnf("the words after -- are a command, whose tool calls are not audited; " +
+			"add --mcp to treat it as a server")
 	}
 	for _, v := range t.Policy.Variables {
 		if v.Kind == policy.FromEnv {
-			ui.Warnf("%s comes from $%s, which most clients do not pass on; prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)
+			ui.Warnf("%s comes from $%s, which most clients do not pass on; "+
+				"prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)
 		}
 	}
 	return clients.Entry{Name: Name(t.Server), Command: command, Args: args, Env: settings(t)}, err
@@ -76,8 +78,10 @@ func settings(t *launch.Target) map[string]string {
 	env := map[string]string{}
 	for _, name := range names {
 		value := os.Getenv(name)
-		if strings.EqualFold(name, "HTTPS_PROXY") && strings.Contains(value, "@") || name == "NIX_CONFIG" && strings.Contains(value, "access-tokens") {
-			ui.Warnf("$%s holds a credential, so it is left out; add it to the entry's env if the client does not pass it on", name)
+		if strings.EqualFold(name, "HTTPS_PROXY") && strings.Contains(value, "@") || name == "NIX_CONFIG" &&
+			strings.Contains(value, "access-tokens") {
+			ui.Warnf("$%s holds a credential, so it is left out; "+
+				"add it to the entry's env if the client does not pass it on", name)
 		} else if value != "" {
 			env[name] = value
 		}
@@ -101,7 +105,8 @@ func launcherPath() (string, error) {
 		}
 	}
 	if policy.Within(self, "/nix/store") {
-		ui.Warnf("the entry names a path that Nix may collect; install mcp-box with nix profile or a module, and run this again")
+		ui.Warnf("the entry names a path that Nix may collect; " +
+			"install mcp-box with nix profile or a module, and run this again")
 	}
 	return self, nil
 }

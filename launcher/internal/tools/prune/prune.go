@@ -149,14 +149,16 @@ func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []doc
 			name = t.StateName()
 		}
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%s has no state; name it as run does, or give one of [%s]", server, strings.Join(known, " "))
+			return nil, fmt.Errorf("%s has no state; name it as run does, or give one of [%s]", server,
+				strings.Join(known, " "))
 		}
 		for _, sandbox := range running {
 			applied, err := p.engine.Applied(ctx, sandbox.ID)
 			if err == nil && slices.ContainsFunc(applied.Mounts, func(m docker.AppliedMount) bool {
 				return strings.HasSuffix(m.Source, "/"+path.Join(state.Servers, name))
 			}) {
-				return nil, fmt.Errorf("the state of %s is in use; end its sandbox with mcp-box stop %s", server, sandbox.ID)
+				return nil, fmt.Errorf("the state of %s is in use; end its sandbox with mcp-box stop %s", server,
+					sandbox.ID)
 			}
 		}
 		dirs = append(dirs, state.Path(state.Servers, name))

@@ -34,7 +34,8 @@ type evidence struct {
 
 // Run probes the sandbox that c describes.
 func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
-	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(), aliases: c.Plan.Aliases()}
+	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(),
+		aliases: c.Plan.Aliases()}
 	probe := wire.Probe{Paths: c.Plan.Aliases()}
 	for _, m := range e.policy.Mounts {
 		probe.Paths = append(probe.Paths, m.Target)
