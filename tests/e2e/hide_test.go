@@ -48,8 +48,6 @@ func TestAPinnedFolderCanBeMovedInto(t *testing.T) {
 func TestNoCommandRunsIfTheEngineLeavesAFolderUnpinned(t *testing.T) {
 	b := newBox(t)
 	b.write("w/a/.envrc", "")
-	b.mkdir("elsewhere/a")
-	// As a runtime would that keeps its views of a folder apart.
 	apart := b.through(func(c *createRequest) {
 		for i, m := range c.HostConfig.Mounts {
 			if m.Target == "/.mcp-box-pins/0/a" {
@@ -58,7 +56,20 @@ func TestNoCommandRunsIfTheEngineLeavesAFolderUnpinned(t *testing.T) {
 		}
 	})
 	b.sh("echo ran", "-w", "w").prints("ran")
-	apart.sh("echo ran", "-w", "w").fails(125, "/workspace/a can be renamed")
+	apart.sh("echo ran", "-w", "w").fails(125, "does not have "+b.path("w/a"))
+	apart.run("verify", "shell", "-w", "w").exits(1, "/workspace/a can be renamed")
+}
+
+func TestALinkCannotMoveACoverOffItsFile(t *testing.T) {
+	b := newBox(t)
+	b.write("w/.env", "the text")
+	grants := []string{"--state", "--mount", "w:/home/sandbox/a/proj:rw", "--hide", ".env"}
+	b.sh("cat ~/a/proj/.env", grants...).exits(1, "Permission denied")
+	// The first mount covers a link on the way to itself, so that the next is sent elsewhere.
+	state := b.state("servers", "shell")
+	must(t, os.RemoveAll(state+"/a"))
+	b.sh("cd; mkdir proj z sandbox; ln -s /tmp sandbox/proj; ln -s $HOME/z proj/l; ln -s proj/l/../../sandbox a", "--state").ok()
+	b.sh("cat ~/proj/.env", grants...).exits(125).lacks("the text")
 }
 
 func TestReplacingAHiddenFileEndsTheCalls(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
@@ -22,6 +23,8 @@ const (
 	pulse = time.Second
 	// goneAfter is how long after its last pulse a killed launcher's sandbox has surely ended.
 	goneAfter = pulse + 2*time.Second
+	// dying is how long it may yet run when we find its launcher dead.
+	dying = 500 * time.Millisecond
 )
 
 // KeepFresh keeps a log's time current until stop is called, so that it shows when a launcher was killed.
@@ -69,8 +72,7 @@ func (f File) finish(cause string) error {
 	}
 	log := audit.Resume(file, f.ID, cmp.Or(last.Get("server").Str, f.Slug), last.Get("seq").Int(), info.Size() > offset)
 	err = log.Record(audit.End, audit.Fields{"cause": cause})
-	if gone := info.ModTime().Add(goneAfter); gone.Before(time.Now()) {
-		_ = os.Chtimes(f.Path, time.Time{}, gone)
-	}
+	gone := slices.MinFunc([]time.Time{info.ModTime().Add(goneAfter), time.Now().Add(dying)}, time.Time.Compare)
+	_ = os.Chtimes(f.Path, time.Time{}, gone)
 	return err
 }

@@ -47,7 +47,7 @@ func (b *Backend) Running() int { return int(b.running.Load()) }
 func (b *Backend) Traits() admit.Traits { return admit.Traits{Address: "fake", Guest: "fake"} }
 
 // Start implements box.Backend.
-func (b *Backend) Start(context.Context, string, *admit.Plan) (box.Instance, error) {
+func (b *Backend) Start(_ context.Context, _ string, plan *admit.Plan) (box.Instance, error) {
 	if b.StartErr != nil {
 		return nil, b.StartErr
 	}
@@ -58,7 +58,7 @@ func (b *Backend) Start(context.Context, string, *admit.Plan) (box.Instance, err
 	}
 	b.running.Add(1)
 	i := &instance{backend: b, stream: ours, mux: mux}
-	go i.guest()
+	go i.guest(plan)
 	return i, nil
 }
 
@@ -90,7 +90,7 @@ func (i *instance) Close() {
 	})
 }
 
-func (i *instance) guest() {
+func (i *instance) guest(plan *admit.Plan) {
 	var control, stdio, stderr *yamux.Stream
 	for _, stream := range []**yamux.Stream{&control, &stdio, &stderr} {
 		var err error
@@ -99,6 +99,9 @@ func (i *instance) guest() {
 		}
 	}
 	hello := wire.Hello{Version: wire.Version, NoNewPrivs: true, Seccomp: true}
+	for _, m := range plan.Policy().Mounts {
+		hello.Mounts = append(hello.Mounts, wire.Mount{Path: m.Target, ReadOnly: !m.Writable})
+	}
 	if i.backend.Hello != nil {
 		i.backend.Hello(&hello)
 	}

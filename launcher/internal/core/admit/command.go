@@ -80,7 +80,7 @@ var scriptName = lazily(`^\S+\.(\w*sh|py|[cm]?[jt]s|rb|pl|php)$`)
 
 // readings returns the paths that a word may stand for. They are not cleaned, since link/.. is not the link's folder.
 func (h *Host) readings(word string, folders []string) (paths []string) {
-	const most = 64 // folders, and matches of a pattern
+	const most = 64 // folders
 	spellings := []string{word}
 	if _, value, found := strings.Cut(word, "="); found {
 		spellings = append(spellings, value)
@@ -100,7 +100,7 @@ func (h *Host) readings(word string, folders []string) (paths []string) {
 	for _, path := range paths {
 		if strings.ContainsAny(word, "*?[") {
 			matches, _ := filepath.Glob(path)
-			paths = append(paths, matches[:min(len(matches), most)]...)
+			paths = append(paths, matches...)
 		}
 	}
 	if word != "" && !strings.Contains(word, "/") {

@@ -102,6 +102,9 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 	var ownFiles []string
 	for i, in := range inputs {
 		own := i < len(d.inputs)
+		if err := d.hideAsBefore(c, in, mounts); err != nil {
+			return err
+		}
 		t, err := d.follow(in.Path)
 		var shown, writable bool
 		for _, m := range mounts {
@@ -135,6 +138,29 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 		}
 		if writable || cov.hidden && !slices.Contains(ownFiles, t.real) {
 			c.covers = append(c.covers, cov)
+		}
+	}
+	return nil
+}
+
+// hideAsBefore keeps hiding a secret's file that was reached through a link, which a server may have removed since.
+func (d *Draft) hideAsBefore(c *covering, in Input, mounts []policy.Mount) error {
+	if !in.holdsSecrets() {
+		return nil
+	}
+	now, _ := d.follow(in.Path)
+	for _, m := range mounts {
+		earlier, err := d.host.History.Exposures(m.Source)
+		if err != nil {
+			return err
+		}
+		for _, e := range earlier {
+			for _, w := range e.Withheld {
+				if w.Hidden && w.Given == in.Path && w.Path != now.real && inode(w.Path) == w.Inode {
+					c.covers = append(c.covers,
+						cover{path: w.Path, given: w.Given, from: policy.Default, hidden: true, vital: true})
+				}
+			}
 		}
 	}
 	return nil

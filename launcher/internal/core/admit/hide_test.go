@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 func TestHidePatterns(t *testing.T) {
@@ -106,6 +108,34 @@ func TestTheViewThatHoldsThePinsShowsNothingMore(t *testing.T) {
 		reached, secondView := reach(plan), strings.Contains(fmt.Sprint(plan.Policy().Mounts), pinsDir)
 		if reached["read p/a/key"] || reached["read p/under/file"] == strings.HasPrefix(more, "mount") || secondView != (more == "memory=1g") {
 			t.Errorf("%s: %v reaches %v", more, plan.Policy().Mounts, reached)
+		}
+	}
+}
+
+func TestACoverMustMoveWithItsFolder(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/key")
+	plan := w.admit("workspace=@/p", "hide=key")
+	hold, err := plan.Hold()
+	w.must(err)
+	defer hold.Release()
+	for _, c := range []struct {
+		folder, cover     string
+		ours, otherKernel bool // whether it passes on each
+	}{
+		{"/workspace", "/workspace/key", true, true}, {"/app", "/app/key", true, false},
+		{"/app", "/workspace/key", false, false}, {"/workspace", "/tmp/key", false, false},
+	} {
+		var hello wire.Hello
+		for i, place := range []string{c.folder, c.cover} {
+			id := hold.files[plan.policy.Mounts[i].Source].id
+			hello.Mounts = append(hello.Mounts, wire.Mount{Path: place, ReadOnly: i == 1, Device: id.Device, Inode: id.Inode})
+		}
+		onOther, _ := hold.Missing(hello)
+		hello.BootID = bootID()
+		onOurs, sameKernel := hold.Missing(hello)
+		if (onOther == nil) != c.otherKernel || sameKernel && (onOurs == nil) != c.ours {
+			t.Errorf("%+v: missing are %v, and on another kernel %v", c, onOurs, onOther)
 		}
 	}
 }

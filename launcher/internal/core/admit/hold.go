@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
-	"slices"
 	"syscall"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
 // A fileID tells one file from another on this kernel.
@@ -24,11 +21,10 @@ func identity(info fs.FileInfo) fileID {
 // A Hold ties a plan to the files as they are when its sandbox starts. With it a
 // box checks that the engine mounted those files, and notices when they change.
 type Hold struct {
-	mounts    []policy.Mount
-	files     map[string]heldFile // by real path
-	otherUser bool                // the sandbox runs as someone whom the user chose
-	vital     []string            // paths whose covers must not drop
-	watched   map[string]string   // a path that the host executes, and its fingerprint
+	policy  policy.Policy
+	files   map[string]heldFile // by real path
+	vital   []string            // paths whose covers must not drop
+	watched map[string]string   // a path that the host executes, and its fingerprint
 }
 
 // A heldFile stays open, or a file that replaced it could get its number.
@@ -42,10 +38,9 @@ func (p *Plan) Hold() (*Hold, error) {
 	if err := p.createMissing(); err != nil {
 		return nil, err
 	}
-	h := &Hold{mounts: p.policy.Mounts, files: map[string]heldFile{}, watched: map[string]string{}}
-	h.otherUser = p.policy.User.From != policy.Default
+	h := &Hold{policy: p.policy, files: map[string]heldFile{}, watched: map[string]string{}}
 	var paths []string
-	for _, m := range h.mounts {
+	for _, m := range p.policy.Mounts {
 		paths = append(paths, m.Source)
 	}
 	for _, c := range p.covering.covers {
@@ -94,34 +89,6 @@ func (h *Hold) Release() {
 	for _, file := range h.files {
 		_ = file.Close()
 	}
-}
-
-// Missing returns the mounts that are not in the guest's table as they were admitted. The
-// engine looks each path up again after us, and another sandbox may have swapped a link in by then.
-// Nothing can be compared if the guest has another kernel, where files have other numbers.
-func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount, compared bool) {
-	if hello.BootID == "" || hello.BootID != bootID() {
-		return nil, false
-	}
-	table := slices.Clone(hello.Mounts)
-	for _, m := range h.mounts {
-		isIt := func(got wire.Mount) bool {
-			outOfReach := m.Role.IsCover() && got.Inode == 0 && h.otherUser
-			return (h.files[m.Source].id == fileID{got.Device, got.Inode} || outOfReach) && (got.ReadOnly || m.Writable)
-		}
-		i := slices.IndexFunc(table, func(got wire.Mount) bool { return got.Path == m.Target && isIt(got) })
-		if i < 0 { // The image's links can move a mount, but not a cover's name in its folder.
-			i = slices.IndexFunc(table, func(got wire.Mount) bool {
-				return isIt(got) && (!m.Role.IsCover() || path.Base(got.Path) == path.Base(m.Target))
-			})
-		}
-		if i < 0 {
-			missing = append(missing, m)
-		} else {
-			table = slices.Delete(table, i, i+1) // each answers for one mount
-		}
-	}
-	return missing, true
 }
 
 // Intact fails once the host has replaced a file that must stay covered. The

@@ -100,6 +100,7 @@ type search struct {
 	from         policy.Source
 	seen         map[string]bool // the paths that were protected
 	user         int             // whom the sandbox runs as
+	stoppedShort bool
 	gitSteps     int
 	gitFilesRead map[[2]string]bool // by checkout and real path
 	named        []trail            // by git's settings, or by a link
@@ -123,21 +124,22 @@ func (s *search) run() error {
 	if complete := s.walk(); !complete || s.gitSteps > maxGitSteps {
 		s.gap("%s is too large to search in full, so deep in it a repository or an editor's settings may be writable; "+
 			"mount a narrower folder", s.root)
-		if err := s.protectAsBefore(); err != nil {
-			return err
-		}
+		s.stoppedShort = true
+	}
+	if err := s.protectAsBefore(); err != nil {
+		return err
 	}
 	s.reportOpenWays()
 	return nil
 }
 
-// protectAsBefore keeps what earlier searches found. A server could have filled the folder to push that out of
-// this one.
+// protectAsBefore keeps what earlier searches found, since a server could have rearranged the folder
+// to push that out of this one. A path that git's settings named is kept only if they may have been missed.
 func (s *search) protectAsBefore() error {
 	earlier, err := s.host.History.Exposures(s.root)
 	for _, e := range earlier {
 		for _, w := range e.Withheld {
-			stillWanted := w.Executed && (s.git || s.isProtectedName(filepath.Base(w.Path)))
+			stillWanted := w.Executed && (s.isProtectedName(filepath.Base(w.Path)) || s.git && s.stoppedShort)
 			if _, err := os.Lstat(w.Path); err == nil && stillWanted {
 				s.protectPath(w.Path)
 			}
@@ -166,8 +168,7 @@ func (s *search) walk() (complete bool) {
 		holdsHead := slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == "HEAD" })
 		if s.git && dir != s.root && holdsHead && isGitFolder(dir) {
 			s.protectPath(dir)
-			s.protectGitFolder(dir, dir)
-			continue
+			s.protectGitFolder(dir, dir) // and go on: a server can make any folder look like one
 		}
 		for _, entry := range found {
 			name := entry.Name()
@@ -214,6 +215,8 @@ func (s *search) protectLocked(dir string) {
 	case err != nil:
 	case owner(dir) == s.host.Caller.UID:
 		s.protectPath(dir)
+		s.stoppedShort = true
+		s.gap("%s cannot be searched, so it is read-only; open it with chmod u+rx", dir)
 	case owner(dir) == s.user || info.Mode()&0o011 != 0: // so the server may be able to enter it
 		s.gap("%s cannot be searched, so what the host executes there may be writable; mend its permissions", dir)
 	}
@@ -228,7 +231,7 @@ func owner(path string) int {
 }
 
 func (s *search) protectName(path string) {
-	if _, err := os.Lstat(path); err != nil || s.seen[path] {
+	if _, err := os.Lstat(path); err != nil {
 		return
 	}
 	s.protectPath(path)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"testing"
 
@@ -100,6 +101,22 @@ func TestGitSettingsCannotUseUpTheSearchInSilence(t *testing.T) {
 	plan := w.admit("workspace=@/p")
 	w.says(plan.Gaps(), "too large to search")
 	w.covers(plan, "protected .git", "pinned repo", "protected repo/.git", "protected repo/hooks")
+}
+
+func TestAServerCannotMakeTheNextSearchMissWhatWasProtected(t *testing.T) {
+	for name, rearrange := range map[string]func(w *world){
+		"settings that name a repository": func(w *world) { w.make("p/.git/config=[core]\nfsmonitor=z/.git") },
+		"a fake bare repository":          func(w *world) { w.make("p/z/HEAD", "p/z/objects", "p/z/refs") },
+		"a folder that becomes a leaf":    func(w *world) { w.must(os.Remove(w.path("@/p/a/b/src"))) },
+	} {
+		w := newWorld(t)
+		w.make("p/z/.git/config=[core]\nhooksPath=../hooks", "p/hooks/hook", "p/a/b/opencode.json", "p/a/b/src/")
+		w.during(w.admit("workspace=@/p"), func() { rearrange(w) })
+		reached := reach(w.admit("workspace=@/p"))
+		if reached["write p/hooks/hook"] || reached["write p/a/b/opencode.json"] || !reached["read p/hooks/hook"] {
+			t.Errorf("%s: %v", name, reached)
+		}
+	}
 }
 
 func TestTheFoldersAboveANestedMountArePinned(t *testing.T) {

@@ -185,7 +185,8 @@ func changedError(t trail, path string, r Run, exposures []Exposure, reader stri
 func runningWriters(exposures []Exposure, path, reader string) (ids []string) {
 	for _, e := range exposures {
 		for _, r := range e.Runs {
-			if r.To.IsZero() && e.canWrite(path, reader) && !slices.Contains(ids, r.ID) {
+			running := r.To.IsZero() || r.To.After(time.Now())
+			if running && e.canWrite(path, reader) && !slices.Contains(ids, r.ID) {
 				ids = append(ids, r.ID)
 			}
 		}

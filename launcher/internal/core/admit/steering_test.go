@@ -167,3 +167,16 @@ func TestARoundedTimeIsTakenAtItsLatest(t *testing.T) {
 		}
 	}
 }
+
+func TestRemovingALinkDoesNotUncoverANeighboursSecret(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/real.env", "p/.env -> real.env")
+	request := w.request("workspace=@/p")
+	request.Neighbours = func() []Input { return []Input{{EnvFile, w.path("@/p/.env")}} }
+	for range 3 {
+		plan, err := w.admitRequest(request)
+		w.must(err)
+		w.covers(plan, "hidden real.env")
+		w.during(plan, func() { _ = os.Remove(w.path("@/p/.env")) })
+	}
+}

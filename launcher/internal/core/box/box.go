@@ -171,7 +171,7 @@ func (b *Box) checkHello() error {
 	}
 	if missing, _ := b.MissingMounts(); len(missing) > 0 {
 		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
-			"check the permissions, and that the engine sees the same files as mcp-box",
+			"check the permissions, that no link in the image is in the way, and that the engine sees the same files",
 			missing[0].Source, missing[0].Target)
 	}
 	return b.hold.Intact()

@@ -57,7 +57,7 @@ func TestNoCommandOrSecretIsSentUnlessTheGreetingIsRight(t *testing.T) {
 		"seccomp":           func(h *wire.Hello) { h.Seccomp = false },
 		"no-new-privileges": func(h *wire.Hello) { h.NoNewPrivs = false },
 		"capabilities":      func(h *wire.Hello) { h.Capabilities = 1 },
-		"another file":      func(h *wire.Hello) { h.BootID = strings.TrimSpace(string(bootID)) }, // and it has no mounts
+		"another file":      func(h *wire.Hello) { h.BootID = strings.TrimSpace(string(bootID)) }, // so its files are compared
 	} {
 		if want == "another file" && len(bootID) == 0 {
 			continue
