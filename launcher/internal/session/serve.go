@@ -45,6 +45,7 @@ func connect(client Client, f *filter.Filter) *link {
 		}
 		l.inputEnded.Store(true)
 	})
+	forAnswer, forReader := limits.drain, limits.delivery
 	go func() {
 		defer close(l.drained)
 		select {
@@ -52,19 +53,19 @@ func connect(client Client, f *filter.Filter) *link {
 		case <-client.HungUp:
 		}
 		began := time.Now()
-		l.drain(limits.drain)
+		l.drain(forAnswer, forReader)
 		l.drainTook = time.Since(began)
 	}()
 	return l
 }
 
 // drain waits until the client's input is used up and every request has its
-// answer, or until nothing has moved for patience.
-func (l *link) drain(patience time.Duration) {
+// answer, or until nothing has moved for patience, or for forReader while the client is not reading.
+func (l *link) drain(patience, forReader time.Duration) {
 	seen, moved := l.filter.Progress(), time.Now()
 	for !l.inputEnded.Load() || l.filter.OwesAnswers() {
 		// While the client is slow to read, the server's next answer cannot be seen.
-		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > limits.delivery) {
+		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > forReader) {
 			return
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -135,7 +136,7 @@ func Refuse(client Client, cause error) {
 	defer refusing.Close()
 	l := connect(client, refusing)
 	within(4*limits.firstRequest, background(func() { // even if the client keeps asking
-		l.drain(limits.firstRequest)
+		l.drain(limits.firstRequest, 0)
 		refusing.Flush()
 	}))
 }

@@ -61,8 +61,8 @@ func (c *covering) gap(format string, args ...any) {
 // cover works out the mounts that go on top of p's.
 func (d *Draft) cover(p policy.Policy) (*covering, error) {
 	c := &covering{}
-	folders := slices.DeleteFunc(slices.Clone(p.Mounts),
-		func(m policy.Mount) bool { return m.Role == policy.RolePackage })
+	isPackage := func(m policy.Mount) bool { return m.Role == policy.RolePackage }
+	folders := slices.DeleteFunc(slices.Clone(p.Mounts), isPackage)
 	if err := cmp.Or(d.hide(c, p), d.coverInputs(c, folders), d.protect(c, p)); err != nil {
 		return nil, err
 	}

@@ -114,11 +114,11 @@ func (h *Host) decideLink(t trail, l link, e Exposure, forWriting bool) policy.D
 // checkLinks refuses a trail that a sandbox could have turned towards something new.
 func (h *Host) checkLinks(t trail, planned []Exposure, forWriting bool) error {
 	for _, l := range t.links {
-		writers, err := h.exposuresAbove(l.path, planned)
+		exposures, err := h.exposuresAbove(l.path, planned)
 		if err != nil {
 			return err
 		}
-		for _, e := range writers {
+		for _, e := range exposures {
 			if decision := h.decideLink(t, l, e, forWriting); decision.Refused() {
 				return fmt.Errorf("%s is a link in %s, where a sandbox can write, and %s; "+
 					"a server may have planted it, so remove it, or if you mean %s give that real path",

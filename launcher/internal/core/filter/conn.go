@@ -37,12 +37,6 @@ type Message struct {
 	head, tail string
 }
 
-// NewMessage returns the message that is one line of JSON.
-func NewMessage(json string) Message { return Message{text: json + "\n"} }
-
-// String returns the message's bytes.
-func (l Message) String() string { return l.text }
-
 func (l Message) tooLong() bool { return l.head != "" }
 
 func ends(text string) Message {
