@@ -1,6 +1,8 @@
 package history
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -19,17 +21,23 @@ func AdoptOldLogs() error {
 	// The marker's time is that of the last look. It lags, since a log is created before its first record.
 	marker, now := state.Path(state.Written, "adopted"), time.Now().Add(-2*time.Second)
 	var since time.Time
-	if info, err := os.Stat(marker); err == nil {
+	if info, err := os.Stat(marker); err == nil && info.ModTime().Before(time.Now()) {
 		since = info.ModTime()
 	}
 	files := logs.MaybeCreatedAfter(since)
 	if len(files) == 0 {
 		return nil
 	}
+	readAll := true
 	for _, f := range files {
-		if err := adopt(f); err != nil {
+		start, err := f.First()
+		readAll = readAll && !errors.As(err, new(*fs.PathError))
+		if err := adopt(start); err != nil {
 			return err
 		}
+	}
+	if !readAll {
+		return nil // and look at them again next time
 	}
 	if file, err := state.Open(marker, os.O_WRONLY); err == nil { // without it, the next look is only slower
 		_, _ = file.Close(), os.Chtimes(marker, now, now)
@@ -37,8 +45,7 @@ func AdoptOldLogs() error {
 	return nil
 }
 
-func adopt(f logs.File) error {
-	start, _ := f.First()
+func adopt(start logs.Record) error {
 	if !strings.HasPrefix(start.Get("launcher").Str, "0.1.") {
 		return nil
 	}

@@ -86,3 +86,23 @@ func TestFoldersOfTheReleaseWithoutAHistoryAreKnown(t *testing.T) {
 		t.Errorf("writable: %v; read-only: %v", w, r)
 	}
 }
+
+func TestAnOldLogIsAdoptedOnceItCanBeRead(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	file, err := logs.Create("aaaaaaaaaaaa", "shell")
+	must(t, err)
+	_, err = file.WriteString(`{"v":1,"event":"start","launcher":"0.1.0","policy":{"mounts":[{"source":"/w","writable":true}]}}` + "\n")
+	earlier, later := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	must(t, errors.Join(err, file.Close(), os.Chtimes(file.Name(), earlier, earlier), os.Chmod(file.Name(), 0)))
+	must(t, errors.Join(AdoptOldLogs(), os.Chmod(file.Name(), 0o600)))
+	if len(exposures(t, "/w")) != 1 {
+		t.Error("a log that was unreadable at first is passed over")
+	}
+
+	must(t, os.RemoveAll(state.Path(state.Written)))
+	marker := state.Path(state.Written, "adopted")
+	must(t, errors.Join(state.Write(marker, ""), os.Chtimes(marker, later, later)))
+	if len(exposures(t, "/w")) != 1 {
+		t.Error("a log is passed over after the clock was set back")
+	}
+}
