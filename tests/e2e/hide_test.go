@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,7 +22,7 @@ func TestHiddenPathsCannotBeReached(t *testing.T) {
 	hide := []string{"-w", "w", "--hide", "**/.env", "--hide", "keys"}
 	b.sh(script, "-w", "w").prints(strings.Repeat("cat chmod touch ln mv ", 3) + "mv mv mv ls")
 	b.sh(script, hide...).prints("")
-	b.sh("grep -rsh 'the text of' /workspace /.mcp-box-pins | sort -u; rm -rf .env keys my*; true", hide...).prints("the text of plain")
+	b.sh("grep -rsh 'the text of' /workspace /.mcp-box-pins* | sort -u; rm -rf .env keys my*; true", hide...).prints("the text of plain")
 	equal(t, "a hidden file afterwards", b.read("w/my é/deep/.env")+b.read("w/keys/k"), "the text of my é/deep/.env\nthe text of keys/k\n")
 	b.sh("cat .env", "-w", "w:ro", "--hide", ".env").exits(1, "Permission denied")
 	if enforcesLimits() {
@@ -50,7 +51,7 @@ func TestNoCommandRunsIfTheEngineLeavesAFolderUnpinned(t *testing.T) {
 	b.write("w/a/.envrc", "")
 	apart := b.through(func(c *createRequest) {
 		for i, m := range c.HostConfig.Mounts {
-			if m.Target == "/.mcp-box-pins/0/a" {
+			if strings.HasPrefix(m.Target, "/.mcp-box-pins") && strings.HasSuffix(m.Target, "/0/a") {
 				c.HostConfig.Mounts[i].Target = "/a"
 			}
 		}
@@ -58,6 +59,27 @@ func TestNoCommandRunsIfTheEngineLeavesAFolderUnpinned(t *testing.T) {
 	b.sh("echo ran", "-w", "w").prints("ran")
 	apart.sh("echo ran", "-w", "w").fails(125, "does not have "+b.path("w/a"))
 	apart.run("verify", "shell", "-w", "w").exits(1, "/workspace/a can be renamed")
+}
+
+func TestAnImageCannotGuessWhereThePinsGo(t *testing.T) {
+	b := newBox(t)
+	b.write("w/.git/config", "")
+	b.write("w/a/.envrc", "")
+	grants := []string{"-w", "w:rw"}
+	var view string
+	b.through(func(c *createRequest) {
+		for _, m := range c.HostConfig.Mounts {
+			if strings.HasPrefix(m.Target, "/.mcp-box-pins") && strings.HasSuffix(m.Target, "/0") {
+				view = m.Target
+			}
+		}
+	}).run(fixtureArgs(t, grants...)...).ok()
+	contains(t, view, "pins")
+	// The best guess is where they went for an image that differs only by this link.
+	const tag = "mcp-box-test.invalid/fixture:linked-pins"
+	load(t, docker, bytes.NewReader(fixtureArchive(t, tag, nil, entry{name: view[1:], link: "/workspace/.git/made"})))
+	b.run(append([]string{"run", "image:" + tag}, grants...)...).ok()
+	equal(t, "a folder was made through the link", b.exists("w/.git/made"), false)
 }
 
 func TestALinkCannotMoveACoverOffItsFile(t *testing.T) {

@@ -55,10 +55,14 @@ var fixtureLayer = sync.OnceValues(func() ([]byte, error) {
 })
 
 // fixtureArchive is an image as docker save writes it. config overrides a server's defaults.
-func fixtureArchive(t *testing.T, tag string, config object) []byte {
+func fixtureArchive(t *testing.T, tag string, config object, more ...entry) []byte {
 	t.Helper()
 	layer, err := fixtureLayer()
 	must(t, err)
+	if len(more) > 0 {
+		const endOfArchive = 1024
+		layer = slices.Concat(layer[:len(layer)-endOfArchive], tarOf(more...))
+	}
 	full := object{"Entrypoint": []string{"/fixture"}, "Cmd": []string{"serve"}}
 	maps.Copy(full, config)
 	sum := fmt.Sprintf("%x", sha256.Sum256(layer))

@@ -129,7 +129,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err := d.addOwnMounts(&p, program.Trees); err != nil {
 		return nil, err
 	}
-	covering, err := d.cover(p)
+	covering, err := d.cover(p, program.Image)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,12 @@ func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount, sameKernel boo
 		place := m.Target
 		outer, nested := h.policy.MountAt(path.Dir(m.Target))
 		if nested {
-			place = landed[outer.Target] + m.Target[len(outer.Target):]
+			base, found := landed[outer.Target]
+			if !found {
+				missing = append(missing, m)
+				continue
+			}
+			place = base + m.Target[len(outer.Target):]
 		}
 		i := slices.IndexFunc(table, func(got wire.Mount) bool { return got.Path == place && isIt(got) })
 		if i < 0 && !nested && sameKernel {

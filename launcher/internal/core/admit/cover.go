@@ -40,6 +40,7 @@ type covering struct {
 	covers    []cover
 	mounts    []policy.Mount
 	watched   []string // paths that the host executes, present or not
+	pinsDir   string
 	pinned    []string // the sandbox's folders that must not be renamed
 	aliases   []string // the sandbox's paths that may go round a cover
 	gaps      []string // what should be protected and is not
@@ -59,8 +60,8 @@ func (c *covering) gap(format string, args ...any) {
 }
 
 // cover works out the mounts that go on top of p's.
-func (d *Draft) cover(p policy.Policy) (*covering, error) {
-	c := &covering{}
+func (d *Draft) cover(p policy.Policy, image Image) (*covering, error) {
+	c := &covering{pinsDir: pinsDir(image)}
 	isPackage := func(m policy.Mount) bool { return m.Role == policy.RolePackage }
 	folders := slices.DeleteFunc(slices.Clone(p.Mounts), isPackage)
 	if err := cmp.Or(d.hide(c, p), d.coverInputs(c, folders), d.protect(c, p)); err != nil {
@@ -208,7 +209,7 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 		closest, _ := p.MountAt(dir)
 		return closest != m || dir == m.Target
 	})
-	c.mounts = slices.Concat(c.mounts, pins(p, m, toPin, mounts), mounts)
+	c.mounts = slices.Concat(c.mounts, d.host.pins(c.pinsDir, p, m, toPin, mounts), mounts)
 	c.pinned = append(c.pinned, toPin...)
 	return nil
 }

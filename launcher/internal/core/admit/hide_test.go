@@ -3,11 +3,13 @@ package admit
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
@@ -103,9 +105,9 @@ func FuzzHideFindsWhatThePatternMatches(f *testing.F) {
 func TestTheViewThatHoldsThePinsShowsNothingMore(t *testing.T) {
 	w := newWorld(t)
 	w.make("p/a/key", "p/under/file", "empty/")
-	for _, more := range []string{"memory=1g", "runtime=runsc", "mount=@/empty:/workspace/under"} {
+	for _, more := range []string{"memory=1g", "runtime=runsc", "user=1234", "mount=@/empty:/workspace/under"} {
 		plan := w.admit("workspace=@/p", "hide=a/key", more)
-		reached, secondView := reach(plan), strings.Contains(fmt.Sprint(plan.Policy().Mounts), pinsDir)
+		reached, secondView := reach(plan), strings.Contains(fmt.Sprint(plan.Policy().Mounts), pinsDir(plan.Image()))
 		if reached["read p/a/key"] || reached["read p/under/file"] == strings.HasPrefix(more, "mount") || secondView != (more == "memory=1g") {
 			t.Errorf("%s: %v reaches %v", more, plan.Policy().Mounts, reached)
 		}
@@ -125,6 +127,7 @@ func TestACoverMustMoveWithItsFolder(t *testing.T) {
 	}{
 		{"/workspace", "/workspace/key", true, true}, {"/app", "/app/key", true, false},
 		{"/app", "/workspace/key", false, false}, {"/workspace", "/tmp/key", false, false},
+		{"/app", "/key", false, false},
 	} {
 		var hello wire.Hello
 		for i, place := range []string{c.folder, c.cover} {
@@ -136,6 +139,20 @@ func TestACoverMustMoveWithItsFolder(t *testing.T) {
 		onOurs, sameKernel := hold.Missing(hello)
 		if (onOther == nil) != c.otherKernel || sameKernel && (onOurs == nil) != c.ours {
 			t.Errorf("%+v: missing are %v, and on another kernel %v", c, onOurs, onOther)
+		}
+	}
+}
+
+func TestAPinThatTheGuestCouldNotTestIsOnTheFolderItself(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/a/b/key")
+	for mode, want := range map[os.FileMode]string{0o555: "/workspace/a/b", 0o755: "VIEW/0/a/b"} {
+		w.must(os.Chmod(w.path("@/p/a"), mode))
+		plan := w.admit("workspace=@/p", "hide=a/b/key")
+		mounts, want := plan.Policy().Mounts, strings.Replace(want, "VIEW", pinsDir(plan.Image()), 1)
+		w.must(os.Chmod(w.path("@/p/a"), 0o755))
+		if !slices.ContainsFunc(mounts, func(m policy.Mount) bool { return m.Role == policy.RolePinned && m.Target == want }) {
+			t.Errorf("%v: no pin at %s in %v", mode, want, mounts)
 		}
 	}
 }
