@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
@@ -100,13 +101,18 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 	if d.request.Neighbours != nil && len(mounts) > 0 {
 		inputs = slices.Concat(inputs, d.request.Neighbours())
 	}
+	hiddenBefore := sync.OnceValues(func() ([]Withheld, error) { return d.host.hiddenBefore(mounts) })
 	var ownFiles []string
 	for i, in := range inputs {
 		own := i < len(d.inputs)
-		if err := d.hideAsBefore(c, in, mounts); err != nil {
-			return err
-		}
 		t, err := d.follow(in.Path)
+		if in.holdsSecrets() {
+			earlier, err := hiddenBefore()
+			if err != nil {
+				return err
+			}
+			c.hideAsBefore(in.Path, t.real, earlier)
+		}
 		var shown, writable bool
 		for _, m := range mounts {
 			if m.Writable && own && err == nil && m.Source == t.real && in.isFile() {
@@ -144,27 +150,27 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 	return nil
 }
 
-// hideAsBefore keeps hiding a secret's file that was reached through a link, which a server may have removed since.
-func (d *Draft) hideAsBefore(c *covering, in Input, mounts []policy.Mount) error {
-	if !in.holdsSecrets() {
-		return nil
-	}
-	now, _ := d.follow(in.Path)
+// hiddenBefore returns what was hidden from the earlier sandboxes that could write these mounts.
+func (h *Host) hiddenBefore(mounts []policy.Mount) (hidden []Withheld, err error) {
 	for _, m := range mounts {
-		earlier, err := d.host.History.Exposures(m.Source)
+		earlier, err := h.History.Exposures(m.Source)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, e := range earlier {
-			for _, w := range e.Withheld {
-				if w.Hidden && w.Given == in.Path && w.Path != now.real && inode(w.Path) == w.Inode {
-					c.covers = append(c.covers,
-						cover{path: w.Path, given: w.Given, from: policy.Default, hidden: true, vital: true})
-				}
-			}
+			hidden = append(hidden, e.Withheld...)
 		}
 	}
-	return nil
+	return slices.DeleteFunc(hidden, func(w Withheld) bool { return !w.Hidden }), nil
+}
+
+// hideAsBefore keeps hiding a secret's file that was reached through a link, which a server may have removed since.
+func (c *covering) hideAsBefore(given, realNow string, earlier []Withheld) {
+	for _, w := range earlier {
+		if w.Given == given && w.Path != realNow && inode(w.Path) == w.Inode {
+			c.covers = append(c.covers, cover{path: w.Path, given: given, from: policy.Default, hidden: true, vital: true})
+		}
+	}
 }
 
 func givenIfLinked(t trail) string {

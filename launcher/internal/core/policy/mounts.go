@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -123,6 +124,8 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
 
+var starsInsideName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`) })
+
 func (r *resolver) addHide(glob string, from Source) error {
 	if path.Clean("/"+glob) == "/" || !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a pattern; write one such as .env, secrets or **/*.pem", glob)
@@ -131,7 +134,7 @@ func (r *resolver) addHide(glob string, from Source) error {
 		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; "+
 			"name what to hide in a mounted folder", glob)
 	}
-	if regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`).MatchString(glob) {
+	if starsInsideName().MatchString(glob) {
 		return fmt.Errorf("%q has ** inside a name, where it would match at one depth only; "+
 			"write one such as **/*.pem", glob)
 	}
