@@ -60,8 +60,14 @@ func (h *Host) mountAdvice(m policy.Mount, refused policy.Decision) string {
 // reopens reports whether m shows a path where another mount would show it
 // anyway. That is how a user makes one protected path writable.
 func reopens(p policy.Policy, m policy.Mount) bool {
-	outer, nested := p.MountAt(path.Dir(m.Target))
-	return nested && filepath.Join(outer.Source, strings.TrimPrefix(m.Target, outer.Target)) == m.Source
+	_, point, nested := liesOn(p, m)
+	return nested && point == m.Source
+}
+
+// liesOn returns the mount that m is nested in, and the host path that m covers there.
+func liesOn(p policy.Policy, m policy.Mount) (outer policy.Mount, point string, nested bool) {
+	outer, nested = p.MountAt(path.Dir(m.Target))
+	return outer, filepath.Join(outer.Source, strings.TrimPrefix(m.Target, outer.Target)), nested
 }
 
 // mountNotes warns of mounts that are allowed, but are where programs keep their private files.
@@ -147,11 +153,10 @@ func (c Confinement) check(follow func(string) (trail, error)) error {
 // checkNesting keeps the engine from making a mount point, as root, in a folder of the user's.
 func checkNesting(p policy.Policy) error {
 	for _, inner := range p.Mounts {
-		outer, nested := p.MountAt(path.Dir(inner.Target))
+		outer, point, nested := liesOn(p, inner)
 		if !nested {
 			continue
 		}
-		point := filepath.Join(outer.Source, strings.TrimPrefix(inner.Target, outer.Target))
 		if resolved, err := filepath.EvalSymlinks(point); err != nil || resolved != point {
 			return fmt.Errorf("cannot mount at %s: %s is missing or is a link; create it, or mount outside %s",
 				inner.Target, point, outer.Target)
