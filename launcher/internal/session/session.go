@@ -80,8 +80,8 @@ func (s *Session) startBox(ctx context.Context) error {
 	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
 	err := s.audit.Record(audit.Start, audit.Fields{
 		"launcher": mcpbox.Version(), "engine": engine.Address, "guest": engine.Guest,
-		"image": image.ID, "digests": append([]string{},
-			image.Digests...), "command": command, "policy": s.config.Plan.Policy(),
+		"image": image.ID, "digests": append([]string{}, image.Digests...),
+		"command": command, "policy": s.config.Plan.Policy(),
 	})
 	if err != nil {
 		return err

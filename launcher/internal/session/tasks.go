@@ -32,8 +32,8 @@ func Capture(ctx context.Context, c Config) (string, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	} else if o.Status != 0 {
-		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + safetext.Cut(strings.TrimSpace(string(stderr)),
-			2<<10)))
+		complaint := safetext.Cut(strings.TrimSpace(string(stderr)), 2<<10)
+		return "", errors.New(strings.TrimSpace(o.Cause + "\n" + complaint))
 	}
 	return strings.TrimSpace(string(stdout)), nil
 }

@@ -32,7 +32,7 @@ func TestWhatGitIsSetToRunIsProtected(t *testing.T) {
 		"hooks":                {files: []string{"p/.git/config=[core]\n\thooksPath = tools/hooks", "p/tools/hooks/"}, covers: []string{"pinned tools", "protected tools/hooks"}},
 		"as editors save it":   {files: []string{"p/.git/config=\ufeff[CORE] HooksPath = \"my é\" ; note\r\n", "p/my é/"}, covers: []string{"protected my é"}},
 		"the user's own":       {files: []string{"home/.gitconfig=[core]\nhooksPath=h", "p/h/"}, covers: []string{"protected h"}},
-		"an include":           {files: []string{"p/.git/config=[includeIf \"gitdir:[a]\"]\npath=../shared", "p/shared=[core]\nfsmonitor=./watch", "p/watch"}, covers: []string{"protected shared", "protected watch"}},
+		"an include":           {files: []string{"p/.git/config=[includeIf \"gitdir:[a]\"]\npath=../team", "p/team=[core]\nfsmonitor=./watch", "p/watch"}, covers: []string{"protected team", "protected watch"}},
 		"a linked hook":        {files: []string{"p/check.sh", "p/.git/hooks/pre-commit -> ../../check.sh"}, covers: []string{"protected check.sh"}},
 		"elsewhere":            {files: []string{"p/.git/config=[core]\nhooksPath=/dev/null\n[other]\nhooksPath=x", "p/x/"}},
 		"absent":               {files: []string{"p/.git/config=[core]\nhooksPath=h"}, gap: "@/p/h, which is absent"},

@@ -78,8 +78,8 @@ func settings(t *launch.Target) map[string]string {
 	env := map[string]string{}
 	for _, name := range names {
 		value := os.Getenv(name)
-		if strings.EqualFold(name, "HTTPS_PROXY") && strings.Contains(value, "@") || name == "NIX_CONFIG" &&
-			strings.Contains(value, "access-tokens") {
+		if strings.EqualFold(name, "HTTPS_PROXY") && strings.Contains(value, "@") ||
+			name == "NIX_CONFIG" && strings.Contains(value, "access-tokens") {
 			ui.Warnf("$%s holds a credential, so it is left out; "+
 				"add it to the entry's env if the client does not pass it on", name)
 		} else if value != "" {

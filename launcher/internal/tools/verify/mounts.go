@@ -88,8 +88,7 @@ func (e evidence) mounts() Check {
 
 func (e evidence) protected() Check {
 	mounts, problems := e.withRoles(func(r policy.Role) bool {
-		return r == policy.RoleProtected ||
-			r == policy.RolePinned
+		return r == policy.RoleProtected || r == policy.RolePinned
 	})
 	for _, folder := range e.Findings.Unpinned {
 		problems = append(problems, folder+" can be renamed")
