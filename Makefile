@@ -13,7 +13,8 @@ up: ## install what is missing, find or start an engine, build the images, write
 down: ## stop what `make up` started
 	@scripts/down.sh
 
-demo: up ## call a tool in a sandbox, and show its walls
+demo: ## call a tool in a sandbox, and show its walls
+	@scripts/up.sh guest shell
 	@scripts/demo.sh
 
 test: up ## all tests on Docker, then the end-to-end ones on Podman

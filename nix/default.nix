@@ -35,16 +35,25 @@ let
   # dockerTools would put another system's programs in an image marked "linux",
   # so elsewhere there are no images and the launcher pulls published ones.
   images = lib.optionalAttrs isLinux (lib.mapAttrs' bundledImage imageFiles);
+
+  streamServerImage = definition: mkImage ({ caCertificates = true; } // definition);
 in
 {
-  inherit images;
+  inherit images streamServerImage;
   launcher = import ./launcher.nix { inherit lib go images; };
+
+  # An image's name has fewer characters to choose from than a server's or a package's.
+  imageName =
+    text:
+    builtins.concatStringsSep "-" (
+      builtins.concatLists (builtins.filter builtins.isList (builtins.split "([a-z0-9]+)" (lib.toLower text)))
+    );
 
   # The tarball that `mcp-box run archive:FILE` takes. See docs/images.md.
   mkServerImage =
     definition:
     let
-      stream = mkImage ({ caCertificates = true; } // definition);
+      stream = streamServerImage definition;
     in
     if isLinux then
       pkgs.runCommand "${stream.imageName}.tar" { } "${stream} > $out"

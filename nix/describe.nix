@@ -15,8 +15,11 @@ let
 
   # These hold what servers run on, and cannot be run by name.
   bases = [
+    "browser"
+    "dev"
     "guest"
     "node"
+    "python"
   ];
 
   describe =

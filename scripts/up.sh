@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Sets up an engine, Nix and the images, and writes .dev/env. Safe to run again.
+# usage: up.sh [IMAGE...]
+# Sets up an engine, Nix and the images (by default, all), and writes .dev/env. Safe to run again.
 #
 #   MCP_BOX_DEV_ENGINE=private   start a private engine even if another answers
 #   MCP_BOX_DEV_PKGS=host        use nix/host-pkgs even if nixpkgs is reachable
@@ -9,7 +10,11 @@ cd "$root"
 mkdir -p .dev
 
 # One run at a time. --close keeps the lock from the engine, which outlives the run.
-[[ -v MCP_BOX_DEV_LOCKED ]] || MCP_BOX_DEV_LOCKED=1 exec flock --close .dev/lock scripts/up.sh
+[[ -v MCP_BOX_DEV_LOCKED ]] || MCP_BOX_DEV_LOCKED=1 exec flock --close .dev/lock scripts/up.sh "$@"
+
+images=("$@")
+((${#images[@]})) || mapfile -t images < <(image_names)
+wants() { [[ " ${images[*]} " == *" $1 "* ]]; }
 
 declare -A exports
 # put NAME VALUE exports a variable, here and in .dev/env.
@@ -63,6 +68,34 @@ nixpkgs_obstacle() {
 	fi
 }
 
+# Installs what nix/host-pkgs borrows for the wanted images.
+install_borrowed() {
+	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm patchelf:patchelf
+	if [[ ! -e .dev/tools/tsx/node_modules/.bin/tsx ]]; then
+		say "installing tsx"
+		npm install --silent --ignore-scripts --prefix .dev/tools/tsx tsx@4.23.16
+	fi
+	if wants python || wants dev; then
+		need /usr/bin/python3:python3
+		install_uv
+	fi
+	if wants dev; then
+		need make:make g++:g++ /usr/bin/python3-config:python3-dev
+	fi
+}
+
+install_uv() {
+	[[ ! -x .dev/tools/uv/bin/uv ]] || return 0
+	say "installing uv"
+	if have micromamba; then
+		micromamba create -qy -p "$root/.dev/tools/uv" -c conda-forge uv=0.12.21 >/dev/null
+	elif have uv && have uvx; then
+		install -D -t .dev/tools/uv/bin "$(type -P uv)" "$(type -P uvx)"
+	else
+		die "the python and dev images need uv, which Debian lacks; install uv or micromamba"
+	fi
+}
+
 # Puts nix/host-pkgs in the store, with a description of this host.
 set_up_host_pkgs() {
 	local path fingerprint copy
@@ -75,7 +108,7 @@ set_up_host_pkgs() {
 	rm -rf .dev/host-pkgs
 	cp -R nix/host-pkgs .dev/host-pkgs
 	go env -json GOCACHE GOMODCACHE | jq --arg path "$path" --arg fingerprint "$(short_hash "$fingerprint")" \
-		'{goEnv: ., $path, $fingerprint}' >.dev/host-pkgs/host.json
+		--arg tools "$root/.dev/tools" '{goEnv: ., $path, $tools, $fingerprint}' >.dev/host-pkgs/host.json
 	copy=$(nix-store --add .dev/host-pkgs)
 	nix-store --realise "$copy" --add-root "$root/.dev/nixpkgs" >/dev/null
 	put MCP_BOX_NIXPKGS "path:$copy"
@@ -112,7 +145,7 @@ if [[ -z $obstacle ]]; then
 	put MCP_BOX_TEST_NIXPKGS_LIB "$nixpkgs/lib"
 else
 	say "packages: nix/host-pkgs, made of this machine's programs ($obstacle)"
-	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm
+	install_borrowed
 	set_up_host_pkgs
 fi
 
@@ -120,7 +153,7 @@ fi
 printf '%s\n' "${exports[@]}" 'export PATH="$PATH:/usr/sbin:/sbin"' >.dev/env.new
 mv .dev/env.new .dev/env
 
-for name in $(image_names); do
+for name in "${images[@]}"; do
 	say "building the $name image"
 	bin/mcp-box build "$name"
 done

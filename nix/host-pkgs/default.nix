@@ -6,6 +6,7 @@ let
   # change, so `fingerprint` is what rebuilds the packages after an upgrade.
   host = {
     path = "/usr/local/go/bin:/usr/local/bin";
+    tools = "/usr/local";
     goEnv = { };
     fingerprint = "";
   }
@@ -34,7 +35,10 @@ let
     );
 
   # Runs a script that calls the functions of borrow.sh.
-  borrow = name: script: runCommand name { } "source ${./borrow.sh}; ${script}";
+  borrow = name: script: runCommand name { inherit (host) tools; } "source ${./borrow.sh}; ${script}";
+
+  loader = if system == "aarch64-linux" then "ld-linux-aarch64.so.1" else "ld-linux-x86-64.so.2";
+  glibc = borrow "glibc" "glibc";
 
   pkgs = {
     inherit lib runCommand;
@@ -43,7 +47,13 @@ let
       isLinux = true;
     };
 
+    stdenv.cc = borrow "gcc" "compiler" // {
+      cc.lib = borrow "gcc-lib" "libraries libstdc++.so.6 libgcc_s.so.1";
+      bintools.dynamicLinker = "${glibc}/lib/${loader}";
+    };
+
     bash = borrow "bash" "programs bash sh=bash; data /usr/lib/terminfo /usr/share/terminfo/x /usr/lib/locale/C.utf8";
+    cacert = runCommand "cacert" { } "install -D /etc/ssl/certs/ca-certificates.crt $out/etc/ssl/certs/ca-bundle.crt";
     coreutils = borrow "coreutils" "programs_of coreutils";
     curl = borrow "curl" "programs curl";
     fd = borrow "fd" "programs fd=fdfind";
@@ -55,13 +65,21 @@ let
       data /usr/share/git-core/templates
     '';
     gnugrep = borrow "gnugrep" "programs grep egrep fgrep";
+    gnumake = borrow "gnumake" "programs make";
     gnused = borrow "gnused" "programs sed";
     gnutar = borrow "gnutar" "programs tar";
+    go = borrow "go" "golang";
     gzip = borrow "gzip" "programs gzip gunzip zcat";
     jq = borrow "jq" "programs jq";
     nodejs = borrow "nodejs" "nodejs";
+    openssl = borrow "openssl" "libraries libssl.so.3 libcrypto.so.3";
+    patchelf = borrow "patchelf" "programs patchelf";
+    python3 = borrow "python3" "python";
     ripgrep = borrow "ripgrep" "programs rg";
     sqlite = borrow "sqlite" "programs sqlite3";
+    tsx = borrow "tsx" "tsx";
+    uv = borrow "uv" "uv";
+    zlib = borrow "zlib" "libraries libz.so.1";
 
     buildGoModule = import ./build-go-module.nix { inherit host runCommand; };
 

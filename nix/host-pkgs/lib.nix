@@ -38,6 +38,8 @@ let
       lib.mapAttrsToList (name: walk (dir + "/${name}") name) (builtins.readDir dir)
     );
 
+  letters = text: builtins.genList (i: substring i 1 text) (stringLength text);
+
   lib = rec {
     nameValuePair = name: value: { inherit name value; };
     genAttrs = names: f: listToAttrs (map (name: nameValuePair name (f name)) names);
@@ -57,10 +59,12 @@ let
         substring 0 rest text
       else
         text;
+    toLower = builtins.replaceStrings (letters "ABCDEFGHIJKLMNOPQRSTUVWXYZ") (letters "abcdefghijklmnopqrstuvwxyz");
     fileContents = file: removeSuffix "\n" (builtins.readFile file);
 
     getName = package: package.pname or (builtins.parseDrvName package.name).name;
     getBin = package: package;
+    makeLibraryPath = packages: builtins.concatStringsSep ":" (map (package: "${package}/lib") packages);
     getExe = package: getExe' package (package.meta.mainProgram or (getName package));
     getExe' = package: program: "${package}/bin/${program}";
 

@@ -22,7 +22,9 @@ let
     for package in $contents; do
       if [ -d "$package/bin" ]; then
         mkdir -p root/bin
-        cp -sf "$package"/bin/* root/bin/
+        for program in "$package"/bin/*; do # the first package that has a name keeps it
+          [ -L "root/bin/''${program##*/}" ] || ln -s "$program" root/bin/
+        done
       fi
     done
     echo "$contents" > "$out/contents" # keeps those with no programs in the closure

@@ -6,6 +6,7 @@
   workspace = "none";
 
   package = buildServer "fetch";
+  portable = [ ];
   packages = [ pkgs.curl ];
   caCertificates = true;
 }

@@ -6,6 +6,7 @@
   workspace = "rw";
 
   package = buildServer "filesystem";
+  portable = [ (pkgs.lib.getExe' pkgs.ripgrep "rg") ];
   packages = [
     pkgs.bash
     pkgs.coreutils

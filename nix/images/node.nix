@@ -1,7 +1,7 @@
 { pkgs }:
 {
-  description = "Node.js, which runs npm:PACKAGE servers";
-  utilities = [ "node" "npm" "bash" ];
+  description = "Node.js, for npm: servers and JavaScript or TypeScript files";
+  utilities = [ "node" "npm" "tsx" "bash" ];
   network = "none";
   workspace = "rw";
 
@@ -11,6 +11,9 @@
     pkgs.bash
     pkgs.coreutils
     pkgs.nodejs
+    pkgs.tsx
   ];
+  native = true;
   caCertificates = true;
+  env.DOTNET_SYSTEM_GLOBALIZATION_INVARIANT = "1"; # or a .NET program from npm stops for want of ICU
 }

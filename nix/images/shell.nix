@@ -9,6 +9,7 @@
   tmpfs = "256m";
 
   package = buildServer "shell";
+  portable = [ (pkgs.lib.getExe' pkgs.bash "bash") ];
   packages = [
     pkgs.bash
     pkgs.coreutils

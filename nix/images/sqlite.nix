@@ -7,6 +7,7 @@
   configArgs = [ "--db" "/workspace/db.sqlite" ];
 
   package = buildServer "sqlite";
+  portable = [ ];
   packages = [
     pkgs.bash
     pkgs.coreutils

@@ -5,7 +5,7 @@
   pkgs,
 }:
 let
-  inherit (import ../. { inherit pkgs; }) mkServerImage;
+  inherit (import ../. { inherit pkgs; }) imageName mkServerImage;
 
   launcher = lib.escapeShellArgs (
     [ (lib.getExe cfg.package) ]
@@ -19,13 +19,7 @@ let
     name: package:
     mkServerImage {
       inherit package;
-      # An image's name has fewer characters to choose from than a server's.
-      name = lib.pipe name [
-        lib.toLower
-        (builtins.split "([a-z0-9]+)")
-        (lib.filter lib.isList)
-        (lib.concatMapStringsSep "-" lib.head)
-      ];
+      name = imageName name;
     };
 
   targetOf =

@@ -17,6 +17,10 @@ let
     packages = [ ];
     utilities = [ ];
     caCertificates = false;
+    native = false;
+    links = { };
+    portable = null;
+    policyLabels = true;
     bare = false;
   };
 
@@ -33,6 +37,8 @@ let
       throw "mcp-box: image ${image.name}: `args` must be a list of strings"
     else if !builtins.all builtins.isString (builtins.attrValues image.env) then
       throw "mcp-box: image ${image.name}: the values of `env` must be strings"
+    else if !isListOf (isWord "(/[A-Za-z0-9_][A-Za-z0-9_.+-]*)+") (builtins.attrNames image.links) then
+      throw "mcp-box: image ${image.name}: the keys of `links` must be absolute paths of plain names"
     else
       image;
 in
@@ -48,11 +54,25 @@ let
   server =
     if image.program == null then lib.getExe image.package else lib.getExe' image.package image.program;
 
+  native = import ./native.nix { inherit pkgs; };
+  portable = import ./portable.nix {
+    inherit pkgs name server;
+    inherit (image) caCertificates;
+    programs = image.portable;
+  };
+
+  links =
+    lib.optionalAttrs image.native native.links
+    // lib.optionalAttrs (image.portable != null) { "/portable" = portable; }
+    // image.links;
+  link = path: target: "mkdir -p .${dirOf path} && ln -s ${target} .${path}\n";
+
   env = {
     PATH = "/bin";
     LANG = "C.UTF-8";
   }
   // lib.optionalAttrs image.caCertificates { SSL_CERT_FILE = "/etc/ssl/certs/ca-certificates.crt"; }
+  // lib.optionalAttrs image.native { LD_LIBRARY_PATH = native.libraryPath; }
   // image.env;
 
   standardLabels = lib.filterAttrs (_: value: value != null) {
@@ -65,7 +85,7 @@ let
 
   config = {
     Entrypoint = [ server ] ++ image.args;
-    Labels = standardLabels // policyLabels;
+    Labels = standardLabels // lib.optionalAttrs image.policyLabels policyLabels;
   };
 
   surroundings = {
@@ -76,6 +96,7 @@ let
 
     contents =
       map lib.getBin image.packages
+      ++ lib.optionals (image.portable != null) [ pkgs.coreutils ] # whose cp copies it out
       ++ lib.optionals image.caCertificates [ dockerTools.caCertificates ]
       ++ lib.optionals (builtins.elem "bash" image.utilities) [
         dockerTools.binSh
@@ -94,7 +115,7 @@ let
       ln -sf /run/mcp-box/passwd /run/mcp-box/group etc/
       rm -f etc/nsswitch.conf
       printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' > etc/nsswitch.conf
-
+      ${builtins.concatStringsSep "" (lib.mapAttrsToList link links)}
       for program in ${toString image.utilities}; do
         if [ ! -x "bin/$program" ]; then
           echo "mcp-box: image ${image.name}: \`utilities\` names $program, but nothing in \`packages\` has it" >&2
