@@ -127,7 +127,7 @@ compiler() {
 
 golang() {
 	mkdir -p "$out/bin" "$out/share"
-	cp -RL "$(go env GOROOT)" "$out/share/go"
+	cp -RL "$(HOME=$PWD go env GOROOT)" "$out/share/go"
 	chmod -R u+w "$out/share"
 	rm -rf "$out"/share/go/{api,doc,test,src/cmd}
 	ln -s "$out"/share/go/bin/{go,gofmt} "$out/bin"

@@ -19,6 +19,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -87,8 +88,8 @@ func setUp() (err error) {
 		}
 	}
 	ask := func(value any, args ...string) error {
-		cmd := exec.Command(launcher, append(args, "--json")...)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "XDG_STATE_HOME="+scratch+"/state", "XDG_CONFIG_HOME="+scratch), os.Stderr
+		cmd := asSuite(append(args, "--json")...)
+		cmd.Stderr = os.Stderr
 		out, err := cmd.Output()
 		if err != nil {
 			return fmt.Errorf("%v: %w: %s", args, err, out)
@@ -167,4 +168,24 @@ func needLimits(t *testing.T) {
 func enforcesLimits() bool {
 	info, err := docker.Info(context.Background())
 	return engineKind != "rootless" || err != nil || info.MemoryLimit
+}
+
+var builtImages sync.Map
+
+// needImage builds a bundled image that only some tests use.
+func needImage(t *testing.T, name string) {
+	t.Helper()
+	build, _ := builtImages.LoadOrStore(name, sync.OnceValues(func() ([]byte, error) {
+		return asSuite("build", "--missing", name).CombinedOutput()
+	}))
+	if out, err := build.(func() ([]byte, error))(); err != nil {
+		t.Fatalf("building %s: %v: %s", name, err, out)
+	}
+}
+
+// asSuite is the launcher with this process's own environment, and so its Nix.
+func asSuite(args ...string) *exec.Cmd {
+	cmd := exec.Command(launcher, args...)
+	cmd.Env = append(os.Environ(), "XDG_STATE_HOME="+scratch+"/state", "XDG_CONFIG_HOME="+scratch)
+	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -18,9 +19,11 @@ func (c *listCmd) Run(in *invocation) error {
 		return err
 	}
 	servers := inventory.List(in.ctx, scope)
-	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "PURPOSE", "UTILITIES"}}
+	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "VERSION", "PURPOSE", "UTILITIES"}}
 	for _, s := range servers {
-		table = append(table, []string{s.Name, string(s.Network), s.Image, s.Purpose, strings.Join(s.Utilities, " ")})
+		table = append(table, []string{
+			s.Name, string(s.Network), s.Image, cmp.Or(s.Version, "-"), s.Purpose, strings.Join(s.Utilities, " "),
+		})
 	}
 	profiles := [][]string{{"PROFILE", "NETWORK", "EFFECT"}}
 	for _, p := range policy.Profiles() {

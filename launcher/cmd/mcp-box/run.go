@@ -12,7 +12,7 @@ import (
 )
 
 type runCmd struct {
-	Server string `arg:"" help:"A name from the spec, a bundled server, image:REF, archive:FILE or npm:PACKAGE[@VERSION]."`
+	Server string `arg:"" help:"A name from the spec, a bundled server, npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF or archive:FILE."`
 	grantFlags
 	DryRun bool `help:"Print the policy and the nearest docker run line, and start nothing."`
 	jsonFlag

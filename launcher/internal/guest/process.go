@@ -33,7 +33,7 @@ func (g *guest) supervise(start wire.Start) wire.Exit {
 	signal.Notify(stops, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
 	c, err := spawn(start)
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return wire.Exit{Status: 127, Error: start.Command[0] + ": command not found"}
+		return wire.Exit{Status: 127, Error: whyNotFound(start.Command[0])}
 	} else if err != nil {
 		return wire.Exit{Status: 126, Error: err.Error()}
 	}

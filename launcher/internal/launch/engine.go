@@ -74,19 +74,19 @@ func (c *connection) run(ctx context.Context, r admit.Request, program admit.Pro
 }
 
 // FetchBase gets a bundled image that is not a server.
-func (s Scope) FetchBase(ctx context.Context, name string, afresh bool) (admit.Image, error) {
+func (s Scope) FetchBase(ctx context.Context, name string, afresh bool) (source.Found, error) {
 	c, err := s.connect(ctx)
 	if err != nil {
-		return admit.Image{}, err
+		return source.Found{}, err
 	}
 	defer c.sweep()
 	base := bundled.Image{Name: name}
 	resolved, err := base.Resolve(ctx, c.env, source.Request{Afresh: afresh})
 	if err != nil {
-		return admit.Image{}, err
+		return source.Found{}, err
 	}
 	if base == bundled.Guest {
 		err = docker.Backend{Engine: c.engine, Guest: resolved.Image}.InstallGuest(ctx)
 	}
-	return resolved.Image, err
+	return source.Found{Image: resolved.Image, Version: resolved.Version}, err
 }

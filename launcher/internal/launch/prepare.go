@@ -74,20 +74,30 @@ func (t *Target) Preview(ctx context.Context) (*admit.Plan, error) {
 }
 
 // Fetch gets all that a first start would wait for.
-func (t *Target) Fetch(ctx context.Context, afresh bool) (admit.Image, error) {
+func (t *Target) Fetch(ctx context.Context, afresh bool) (source.Found, error) {
 	p, err := t.resolve(ctx, source.Request{Afresh: afresh})
 	if err != nil {
-		return admit.Image{}, err
+		return source.Found{}, err
 	}
 	defer p.Close()
-	_, notes, err := t.asked.Policy(p.Resolved.Image.Labels, p.Resolved.Bundled)
+	_, notes, err := t.asked.Policy(p.Resolved.Program)
 	warn(notes)
-	return p.Resolved.Image, err
+	return source.Found{Image: p.Resolved.Image, Version: p.Resolved.Version}, err
 }
 
 // Find returns what the engine and the state folder already have of the server.
 func (t *Target) Find(ctx context.Context, e source.Engine) (source.Found, error) {
-	return t.Source.Find(ctx, source.Env{Engine: e, Host: t.Machine}, source.Request{Pin: t.Pin, Policy: t.Policy})
+	if err := t.findProject(); err != nil {
+		return source.Found{}, err
+	}
+	return t.Source.Find(ctx, source.Env{Engine: e, Host: t.Machine}, t.complete(source.Request{}))
+}
+
+// complete adds to a request what is the same for every use of the server.
+func (t *Target) complete(r source.Request) source.Request {
+	r.Pin, r.Relocking, r.Policy, r.Base, r.Project = t.Pin, t.relocking, t.Policy, t.Base, t.asked.Project
+	r.Args, _ = t.words()
+	return r
 }
 
 // resolve returns all of a Prepared but its plan.
@@ -95,17 +105,18 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 	if err := t.Spec.Approved(); err != nil {
 		return nil, err
 	}
+	if err := t.findProject(); err != nil {
+		return nil, err
+	}
 	c, err := t.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	words, isCommand := t.words()
-	r.Pin, r.Policy, r.Args = t.Pin, t.Policy, words
-	resolved, err := t.Source.Resolve(ctx, c.env, r)
+	resolved, err := t.Source.Resolve(ctx, c.env, t.complete(r))
 	if err != nil {
 		return nil, err
 	}
-	if isCommand {
+	if words, isCommand := t.words(); isCommand {
 		resolved.Command, resolved.NoCommand = words, nil
 	}
 	if r.DryRun {

@@ -6,6 +6,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -57,18 +58,23 @@ type Target struct {
 	Scope
 	Request // with its paths made absolute
 	Source  source.Source
+	Base    source.Source // nil unless the user chose one
 	Entry   spec.Server   // empty unless the server is the spec's
 	Pin     lock.Pin      // empty without a lock
 	Policy  policy.Policy // as it would be without labels
 
-	asked admit.Request
-	draft *admit.Draft
+	relocking bool
+	asked     admit.Request
+	draft     *admit.Draft
 }
 
 // Target returns a server that has passed every check that needs no engine. It
 // does not ask whether the spec is approved: whatever uses the engine does.
 func (s Scope) Target(req Request) (*Target, error) {
 	t, err := s.Lookup(req)
+	if err == nil {
+		err = t.findProject()
+	}
 	if err == nil {
 		t.draft, err = admit.Check(s.Machine, t.asked)
 	}
@@ -83,6 +89,7 @@ func (s Scope) Target(req Request) (*Target, error) {
 func (s Scope) Lookup(req Request) (t *Target, err error) {
 	t = &Target{Scope: s, Request: req}
 	t.Grants = req.Grants.MapPaths(func(_, path string) string { return state.Absolute(path) })
+	t.Grants.Base = kinds.MapBase(t.Grants.Base, state.Absolute)
 	if err := t.findSource(); err != nil {
 		return nil, err
 	}
@@ -97,13 +104,40 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	if err := t.findPin(); err != nil {
 		return nil, err
 	}
-	if t.Policy, _, err = t.asked.Policy(nil, false); err != nil {
+	if t.Policy, _, err = t.asked.Policy(admit.Program{}); err != nil {
 		return nil, ui.Usagef("%w", err)
 	}
-	if t.Policy.InstallScripts.Value && !t.Source.Describe().Installed {
-		return nil, ui.Usagef("--install-scripts is only for npm: servers; drop it")
+	if t.Base, err = kinds.ParseBase(t.Policy.Base.Value); err != nil {
+		return nil, ui.Usagef("--base: %w", err)
 	}
-	return t, t.asked.Confined.Check()
+	return t, cmp.Or(t.checkOptions(), t.asked.Confined.Check())
+}
+
+// checkOptions refuses the flags that mean nothing to this kind of server.
+func (t *Target) checkOptions() error {
+	for _, o := range []struct {
+		flag   string
+		given  bool
+		takers string
+	}{
+		{"install-scripts", t.Policy.InstallScripts.Value, "npm:, pypi: and script:"},
+		{"with", len(t.Policy.With) > 0, "npm:, pypi: and script:"},
+		{"program", t.Policy.Program.Value != "", "npm:, pypi: and nix:"},
+		{"base", t.Base != nil, "bundled, npm:, pypi: and script:"},
+	} {
+		if o.given && !slices.Contains(t.Source.Describe().Takes, o.flag) {
+			return ui.Usagef("--%s is only for %s servers, and %s is not one; drop it", o.flag, o.takers, t.Server)
+		}
+	}
+	return nil
+}
+
+// findProject looks for the folder that a local server runs from, once.
+func (t *Target) findProject() (err error) {
+	if find := t.Source.Describe().Project; find != nil && t.asked.Project == "" {
+		t.asked.Project, err = find(t.Machine)
+	}
+	return err
 }
 
 // Each returns what find makes of the named server, or with no name of every server of the spec.
@@ -158,16 +192,30 @@ func (t *Target) findPin() (err error) {
 		return nil
 	}
 	locked, found := t.Lock.Servers[t.Server]
-	if !found || locked.Source != t.Entry.Written {
+	if !found || !locked.IsOf(t.AsLocked()) {
 		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock",
 			t.Spec.LockPath(), t.Server)
 	}
-	if t.Source.Describe().Installed && locked.Tree == nil {
+	if len(t.Grants.With) > 0 || t.Grants.Base != "" && t.Grants.Base != t.Entry.Grants.Base {
+		return ui.Usagef("%s pins what %s runs, which --base and --with would change; "+
+			"put them in the spec, and run mcp-box lock", t.Spec.LockPath(), t.Server)
+	}
+	if t.Source.Describe().Installed && locked.Tree == nil && locked.Python == nil {
 		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
 	}
-	t.Pin = lock.Pin{Image: locked.Image, Tree: locked.Tree}
+	t.Pin = locked.Pin()
 	t.asked.Tools, err = locked.Pinned()
 	return err
+}
+
+// AsLocked returns the words of the spec that a lock of this server is tied to.
+func (t *Target) AsLocked() lock.Server {
+	return lock.Server{Source: t.Entry.Written, Base: t.Entry.WrittenBase, With: t.Entry.Grants.With}
+}
+
+// KeepPackages has a server that is being locked again use an earlier lock's packages, while they fit.
+func (t *Target) KeepPackages(old lock.Pin) {
+	t.Pin.Tree, t.Pin.Python, t.relocking = old.Tree, old.Python, true
 }
 
 // StateName names the folder that --state gives this server. Versions of one

@@ -26,7 +26,14 @@ func hints(text string, deniedHosts []string, imageUser string) (found []string)
 			break
 		}
 	}
-	switch {
+	library := regexp.MustCompile(`([\w.+-]+\.so[\d.]*): cannot open shared object|version .(\w+_[\d.]+)' not found`)
+	switch absent := library.FindStringSubmatch(text); {
+	case absent != nil:
+		found = append(found, "an image that has "+absent[1]+absent[2]+": --base image:REF, or --base nix:INSTALLABLE")
+	case mentions("cannot find module", "cannot find package"):
+		found = append(found, "a package: --with PACKAGE, or for a script, npm install in its project")
+	case mentions("modulenotfounderror"):
+		found = append(found, "a package: --with PACKAGE, or for a script, a line among its dependencies")
 	case mentions("read-only file system", "erofs"):
 		found = append(found, "a place to write: --state for its HOME, --workspace DIR, or --mount HOST:PATH:rw")
 	case mentions("permission denied", "eacces") && imageUser != "":

@@ -40,28 +40,39 @@ type Description struct {
 	Inputs []admit.Input
 	// Builtin means that its name is ours, and that words after -- may be a command.
 	Builtin bool
-	// Installed means that it is a tree of packages, which may have install scripts.
+	// Installed means that it is a tree of packages.
 	Installed bool
+	// Takes lists the flags among base, with, program and install-scripts that apply to it.
+	Takes []string
+	// Project, if it is set, finds the real folder or file of the user's that the server runs from.
+	Project func(h *admit.Host) (string, error)
 }
 
 // Request says which form of a server is wanted.
 type Request struct {
-	Pin    lock.Pin // each part that is set must be met exactly
-	Args   []string
-	Policy policy.Policy // the server's, without labels
-	Afresh bool          // look tags and version ranges up again
-	DryRun bool          // install nothing
+	Pin lock.Pin // each part that is set must be met exactly
+	// Relocking means that Pin's packages are kept only while they are what the server asks for.
+	Relocking bool
+	Base      Source // nil unless the user chose one
+	Project   string // as the description found it
+	Args      []string
+	Policy    policy.Policy // the server's, without labels
+	Afresh    bool          // look tags and version ranges up again
+	DryRun    bool          // install nothing
 }
 
 // Found is what a server has in the engine and in the state folder.
 type Found struct {
-	Image admit.Image
-	Tree  string // a folder's name, if the server has one
+	Image       admit.Image
+	ServerImage string // the ID of a second image that it needs, if any
+	Tree        string // a folder's name, if the server has one
+	Version     string // of its package, if that is known
 }
 
 // Resolved is a server that is ready to run.
 type Resolved struct {
 	admit.Program
+	Version string // of its package, if that is known
 	// NoCommand says why Command is empty. It matters only if the server's own command is wanted.
 	NoCommand error
 	// Pin returns what would resolve to exactly this again.

@@ -29,6 +29,9 @@ const (
 	Allowed  = "allowed"  // hashes of the specs that the user has approved
 	Archives = "archives" // which image each archive was loaded as
 	Packages = "npm"      // installed package trees
+	Python   = "pypi"     // installed Python environments
+	Portable = "portable" // bundled servers, as they run on another base
+	Projects = "projects" // which folder each script was found in
 	Written  = "written"  // the folders that sandboxes could write
 	Servers  = "servers"  // the HOME of each server that has --state
 )

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/sirupsen/logrus"
@@ -67,3 +68,26 @@ func (e UsageError) Unwrap() error { return e.error }
 
 // Usagef returns a UsageError.
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// progressInterval is how long work may go on without a word.
+const progressInterval = 5 * time.Second
+
+// Progress says that work is still going on, until stop is called. detail may be nil.
+func Progress(work string, detail func() string) (stop func()) {
+	began, done := time.Now(), make(chan struct{})
+	go func() {
+		for wait := progressInterval; ; wait = min(wait+progressInterval, time.Minute) {
+			select {
+			case <-done:
+				return
+			case <-time.After(wait):
+			}
+			text := fmt.Sprintf("still %s: %s", work, time.Since(began).Round(time.Second))
+			if detail != nil {
+				text += ", " + detail()
+			}
+			Infof("%s", text)
+		}
+	}()
+	return func() { done <- struct{}{} }
+}

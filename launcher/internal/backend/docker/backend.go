@@ -41,7 +41,7 @@ var errNotStarted = errors.New("the engine could not start the sandbox")
 func (b Backend) Start(ctx context.Context, id string, plan *admit.Plan) (box.Instance, error) {
 	l := layout{
 		ID: id, Server: plan.Server(), Owner: state.Owner(),
-		Policy: plan.Policy(), Image: plan.Image(), Guest: b.Guest, Home: plan.Home(),
+		Policy: plan.Policy(), Image: plan.Image(), Guest: b.Guest, Home: plan.Home(), Dir: plan.Dir(),
 	}
 	started, err := b.Engine.run(ctx, l)
 	if !errors.Is(err, errNotStarted) || ctx.Err() != nil {

@@ -24,6 +24,9 @@ func DockerRun(plan *admit.Plan) []string {
 		"--cpus", strconv.FormatFloat(p.Policy.CPUs.Value, 'f', -1, 64), "--pids-limit", fmt.Sprint(*host.PidsLimit),
 		"--env", "HOME=" + p.Home,
 	}
+	if plan.Dir() != "" {
+		line = append(line, "--workdir", plan.Dir())
+	}
 	if host.Runtime != "" {
 		line = append(line, "--runtime", host.Runtime)
 	}

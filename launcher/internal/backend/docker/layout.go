@@ -32,6 +32,7 @@ type layout struct {
 	Image  Image
 	Guest  Image
 	Home   string
+	Dir    string
 }
 
 // GuestVolume names the volume that holds a guest image's program.
@@ -109,7 +110,7 @@ func floor(p layout) (*container.Config, *container.HostConfig) {
 // request is the floor plus what the policy grants.
 func (p layout) request(podman bool) (*container.Config, *container.HostConfig) {
 	config, host := floor(p)
-	config.Image = p.Image.ID
+	config.Image, config.WorkingDir = p.Image.ID, p.Dir
 	config.Entrypoint, config.Cmd = []string{wire.GuestDir(p.ID) + "/" + wire.GuestFile}, []string{"serve"}
 	config.AttachStdin, config.AttachStdout, config.AttachStderr = true, true, true
 	config.OpenStdin, config.StdinOnce = true, true // so that the guest sees the launcher die

@@ -1,5 +1,5 @@
 // Package lock reads and writes mcp-box.lock, which pins what each server of a
-// spec is: its image, its npm tree and its tools' definitions.
+// spec is: its images, its packages and its tools' definitions.
 package lock
 
 import (
@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -27,12 +28,17 @@ type File struct {
 
 // Server is what one server is pinned to.
 type Server struct {
-	Source string                     `json:"server"` // as the spec has it
-	Image  Image                      `json:"image"`
-	Tools  map[string]json.RawMessage `json:"tools"`
+	Source string   `json:"server"` // as the spec has it, like the next two
+	Base   string   `json:"base,omitempty"`
+	With   []string `json:"with,omitempty"`
+	Image  Image    `json:"image"`
+	// ServerImage is where a bundled server comes from, if Image is its base.
+	ServerImage Image                      `json:"server_image,omitzero"`
+	Tools       map[string]json.RawMessage `json:"tools"`
 	// ModernTools are those that differ in the revisions with no handshake.
 	ModernTools map[string]json.RawMessage `json:"modern_tools,omitempty"`
 	Tree        Tree                       `json:"npm,omitempty"`
+	Python      Tree                       `json:"pypi,omitempty"`
 }
 
 // Image identifies exactly one image.
@@ -49,14 +55,27 @@ func (i Image) isOneDigest() bool {
 	return strings.Contains(i.Ref, "@sha256:") && i.ID == "" || strings.HasPrefix(i.ID, "sha256:") && i.Ref == ""
 }
 
-// Tree is the "packages" of a package-lock.json: every package, by its folder,
-// with its version and integrity hash. It names no registry, so mirrors can differ.
+// Tree is every package of a server, with its version and hashes, and under "" what was asked for.
+// For npm it is the "packages" of a package-lock.json. It names no registry, so mirrors can differ.
 type Tree map[string]map[string]any
 
 // Pin is the part of a Server that says what runs.
 type Pin struct {
-	Image Image
-	Tree  Tree
+	Image, ServerImage Image
+	Tree, Python       Tree
+}
+
+// Pin returns what the server is pinned to, less its tools.
+func (s Server) Pin() Pin { return Pin{s.Image, s.ServerImage, s.Tree, s.Python} }
+
+// SetPin records what runs.
+func (s *Server) SetPin(p Pin) {
+	s.Image, s.ServerImage, s.Tree, s.Python = p.Image, p.ServerImage, p.Tree, p.Python
+}
+
+// IsOf reports whether the two were locked from the same words.
+func (s Server) IsOf(other Server) bool {
+	return s.Source == other.Source && s.Base == other.Base && slices.Equal(s.With, other.With)
 }
 
 // New returns an empty lock.
@@ -74,7 +93,7 @@ func Parse(path string, data []byte) (*File, error) {
 			f.Version, Format)
 	}
 	for name, s := range f.Servers {
-		if err == nil && !s.Image.isOneDigest() {
+		if err == nil && (!s.Image.isOneDigest() || s.ServerImage != Image{} && !s.ServerImage.isOneDigest()) {
 			err = fmt.Errorf("the image of %q is not pinned by one digest", name)
 		}
 	}

@@ -28,11 +28,11 @@ const Format = 1
 type Server struct {
 	Name   string
 	Source source.Source
-	// Written is Source as the file has it, which is the same on every machine.
-	Written string
-	Args    []string
-	Exec    bool
-	Grants  policy.Grants
+	// These are Source and the base as the file has them, which is the same on every machine.
+	Written, WrittenBase string
+	Args                 []string
+	Exec                 bool
+	Grants               policy.Grants
 
 	line     int
 	relative []string // the paths that were written relative to the spec
@@ -120,6 +120,10 @@ func (d *document) server(e entry) Server {
 	if s.Source, err = kinds.Parse(s.Written); err != nil {
 		d.failAt(cmp.Or(lines["server"], e.line), "server: %v", err)
 	}
+	s.WrittenBase = s.Grants.Base
+	if _, err := kinds.ParseBase(s.WrittenBase); err != nil {
+		d.failAt(lines["base"], "base: %v", err)
+	}
 	if s.Exec && len(s.Args) == 0 {
 		d.failAt(e.line, "exec needs a command; put it in args")
 	}
@@ -145,6 +149,7 @@ func (d *document) anchorPaths(s *Server, lines map[string]int) {
 		return filepath.Join(dir, path)
 	}
 	s.Grants = s.Grants.MapPaths(anchor)
+	s.Grants.Base = kinds.MapBase(s.Grants.Base, func(path string) string { return anchor("base", path) })
 	if s.Source != nil {
 		s.Source = s.Source.MapPaths(func(path string) string { return anchor("server", path) })
 	}

@@ -41,6 +41,7 @@ type Request struct {
 	Server      string
 	Spec, Flags policy.Grants
 	Confined    Confinement
+	Project     string // the real folder, or file, that a local server runs from
 	StateHome   string // the HOME that --state gives this server
 	// Inputs are the files that the host reads for this server besides those of its grants: a spec, an archive.
 	Inputs []Input
@@ -50,9 +51,12 @@ type Request struct {
 	Tools map[string][]string
 }
 
-// Policy resolves the request under an image's labels, and looks at no file.
-func (r Request) Policy(labels map[string]string, bundled bool) (p policy.Policy, notes []string, err error) {
-	return policy.Resolve(policy.Request{Labels: labels, Bundled: bundled, Spec: r.Spec, Flags: r.Flags})
+// Policy resolves the request under a program's labels, and looks at no file.
+func (r Request) Policy(program Program) (p policy.Policy, notes []string, err error) {
+	return policy.Resolve(policy.Request{
+		Labels: program.Image.Labels, Bundled: program.Bundled, ServerLabels: program.ServerLabels,
+		Project: r.Project, Spec: r.Spec, Flags: r.Flags,
+	})
 }
 
 // A Draft is a request that has passed every check that needs no image.
@@ -69,7 +73,7 @@ type Draft struct {
 func Check(h *Host, req Request) (*Draft, error) {
 	d := &Draft{host: h, request: req, trails: map[string]trail{}}
 	var err error
-	if d.policy, _, err = req.Policy(nil, false); err != nil {
+	if d.policy, _, err = req.Policy(Program{}); err != nil {
 		return nil, err
 	}
 	d.inputs = slices.Concat(req.Inputs, h.Inputs(d.policy))
@@ -116,7 +120,7 @@ func (d *Draft) checkLinks(mounts []policy.Mount, planned []Exposure) error {
 // Admit makes the plan for running program on an engine. It changes nothing on
 // disk. secrets may be empty if the server's own code is not going to run.
 func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, error) {
-	p, notes, err := d.request.Policy(program.Image.Labels, program.Bundled)
+	p, notes, err := d.request.Policy(program)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +154,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	}
 	return &Plan{
 		server: d.request.Server, caller: d.host.Caller, policy: p, tools: cloneTools(d.request.Tools),
-		image: program.Image.clone(), command: slices.Clone(program.Command),
+		image: program.Image.clone(), command: slices.Clone(program.Command), dir: program.Dir,
 		values: slices.Concat(program.Env, secrets), ca: slices.Concat(program.CA, ca),
 		notes: notes, covering: covering, exposures: exposures,
 	}, nil

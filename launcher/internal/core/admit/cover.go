@@ -32,6 +32,8 @@ type cover struct {
 	secretOf string
 	// asked means that the user named it with --hide.
 	asked bool
+	// emptied means that a hidden file reads as empty.
+	emptied bool
 	// leaky means that another spelling of its name goes round it.
 	leaky bool
 }
@@ -65,7 +67,7 @@ func (d *Draft) cover(p policy.Policy, image Image) (*covering, error) {
 	c := &covering{pinsDir: pinsDir(image)}
 	isPackage := func(m policy.Mount) bool { return m.Role == policy.RolePackage }
 	folders := slices.DeleteFunc(slices.Clone(p.Mounts), isPackage)
-	if err := cmp.Or(d.hide(c, p), d.coverInputs(c, folders), d.protect(c, p)); err != nil {
+	if err := cmp.Or(d.hide(c, p), d.hideEnvFiles(c, p), d.coverInputs(c, folders), d.protect(c, p)); err != nil {
 		return nil, err
 	}
 	// A folder comes before what is in it, and of two covers of one path the stricter.
@@ -86,6 +88,10 @@ func (d *Draft) cover(p policy.Policy, image Image) (*covering, error) {
 
 func (c cover) strictness() int {
 	switch {
+	case c.asked:
+		return 4
+	case c.emptied: // as strict as the next, and what the server's libraries expect
+		return 3
 	case c.hidden:
 		return 2
 	case c.vital:
@@ -220,8 +226,8 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 	return nil
 }
 
-// The names of the empty file and folder that stand in for hidden ones.
-const blankFile, blankFolder = "blank/file", "blank/folder"
+// The names of the empty files and folder that stand in for hidden ones.
+const blankFile, readableBlankFile, blankFolder = "blank/file", "blank/readable", "blank/folder"
 
 func (h *Host) mountFor(c cover, target string) policy.Mount {
 	if !c.hidden {
@@ -230,7 +236,11 @@ func (h *Host) mountFor(c cover, target string) policy.Mount {
 	blank := blankFile
 	if info, err := os.Lstat(c.path); err == nil && info.IsDir() {
 		blank = blankFolder
+	} else if c.emptied {
+		blank = readableBlankFile
 	}
-	source := filepath.Join(h.realStateDir(), blank)
-	return policy.Mount{Role: policy.RoleHidden, Source: source, Target: target, Hides: c.path, From: c.from}
+	return policy.Mount{
+		Role: policy.RoleHidden, Source: filepath.Join(h.realStateDir(), blank), Target: target,
+		Hides: c.path, Emptied: blank == readableBlankFile, From: c.from,
+	}
 }

@@ -22,8 +22,10 @@ func (p *Plan) createMissing() error {
 			}
 		case m.Role == policy.RoleState:
 			err = errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
+		case m.Emptied:
+			err = errors.Join(createBlank(m.Source), os.Chmod(m.Source, 0o444))
 		case m.Hides != "":
-			err = createBlank(m.Source)
+			err = errors.Join(createBlank(m.Source), os.Chmod(m.Source, 0)) // so that it is not taken for an empty file
 		}
 		if err != nil {
 			return fmt.Errorf("cannot write to the state folder: %w; make room or mend its permissions", err)
@@ -32,7 +34,6 @@ func (p *Plan) createMissing() error {
 	return nil
 }
 
-// createBlank gives no one any permission, so that a read fails and is not taken for an empty file.
 func createBlank(path string) (err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -45,7 +46,7 @@ func createBlank(path string) (err error) {
 		err = file.Close()
 	}
 	if errors.Is(err, fs.ErrExist) {
-		return os.Chmod(path, 0)
+		return nil
 	}
 	return err
 }

@@ -30,7 +30,7 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 			if !m.Role.IsUsers() {
 				continue
 			}
-			found, err := d.host.match(m.Source, relativeTo(m, d.host.expandHome(glob.Value)))
+			found, err := d.host.match(m.Source, relativeTo(m, d.host.expandHome(glob.Value)), nil)
 			if err != nil {
 				return fmt.Errorf("--hide %s: %w", glob.Value, err)
 			}
@@ -62,6 +62,43 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 	return nil
 }
 
+// The names of env files, and of the examples among them, which hold no secret.
+const (
+	envFiles    = "**/{.env,.env.*,.env-*,*.env,.envrc}"
+	envExamples = "{*[.-],}{example,sample,template}{,.*}"
+)
+
+// hideEnvFiles covers those of a local server's project. They read as empty,
+// since the libraries that look for one stop at a file that they cannot read.
+func (d *Draft) hideEnvFiles(c *covering, p policy.Policy) error {
+	project := d.request.Project
+	if project == "" {
+		return nil
+	}
+	matches, err := d.host.match(project, envFiles, append([]string{".git"}, unsearched...))
+	if err != nil {
+		return fmt.Errorf("looking for .env files: %w", err)
+	}
+	earlier, err := d.host.hiddenBefore(p.Mounts)
+	for _, w := range earlier { // since a server may have removed the link that led to it
+		if doublestar.MatchUnvalidated(envFiles, w.Given) && inode(w.Path) == w.Inode {
+			matches = append(matches, w.Path)
+		}
+	}
+	for _, match := range matches {
+		t, err := follow(match)
+		isExample := doublestar.MatchUnvalidated(envExamples, filepath.Base(match))
+		if err != nil || isExample || !below(t.real, project) || inode(t.real) == 0 {
+			continue
+		}
+		c.covers = append(c.covers, cover{
+			path: t.real, given: givenIfLinked(t), hidden: true, emptied: true, vital: true, from: policy.Default,
+		})
+		c.noteOtherNames(t.real)
+	}
+	return err
+}
+
 func (c *covering) noteOtherNames(path string) {
 	var stat unix.Stat_t
 	if unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
@@ -82,8 +119,9 @@ func relativeTo(m policy.Mount, pattern string) string {
 
 // match returns the paths below root that match a pattern, without those inside
 // another. It follows no link. A folder that it cannot search counts as a match,
-// since the server could have locked it in order to open it again later.
-func (h *Host) match(root, pattern string) (matches []string, err error) {
+// since the server could have locked it in order to open it again later. It does
+// not enter folders with the skipped names.
+func (h *Host) match(root, pattern string, skipped []string) (matches []string, err error) {
 	if _, err := os.Lstat(filepath.Join(root, pattern)); err == nil && pattern != "" {
 		matches = append(matches, filepath.Join(root, pattern)) // a name such as [id].env, or one behind a link
 	}
@@ -105,9 +143,10 @@ func (h *Host) match(root, pattern string) (matches []string, err error) {
 		for _, entry := range found {
 			name := path.Join(relative, entry.Name())
 			composed := norm.NFC.String(name)
+			mayEnter := entry.IsDir() && !slices.Contains(skipped, entry.Name())
 			if doublestar.MatchUnvalidated(pattern, composed) {
 				matches = append(matches, filepath.Join(root, name))
-			} else if entry.IsDir() && mayHoldMatch(pattern, composed) && !h.isMountPoint(filepath.Join(root, name)) {
+			} else if mayEnter && mayHoldMatch(pattern, composed) && !h.isMountPoint(filepath.Join(root, name)) {
 				if err := search(name); err != nil {
 					return err
 				}

@@ -27,6 +27,8 @@ const (
 	Archive     InputKind = "archive"
 	Settings    InputKind = "settings" // that need no approval, such as the default spec
 	ProjectSpec InputKind = "spec"     // or its lock
+	// ServerFile is a local server's code. Only its sandbox runs it, so only the way to it is checked.
+	ServerFile InputKind = "script"
 
 	// A secret's command may also name these, which cannot be covered.
 	namedFolder  InputKind = "folder"          // only the way to it is checked
@@ -132,7 +134,7 @@ func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (ex
 			"name one script, or move the folder", t.real)
 	case exposed && !plain && !in.holdsSecrets(): // a password manager may give secrets through a pipe
 		err = fmt.Errorf("%s is not a plain file, and a sandbox may have put it there; replace it with one", t.real)
-	case in.Kind == ProjectSpec: // whose contents the user approves
+	case in.Kind == ProjectSpec, in.Kind == ServerFile: // whose contents the user approves, or only a sandbox runs
 	case exposed && plain && s.Nlink > 1:
 		err = fmt.Errorf("%s has another name, by which a sandbox may change it; replace it with a copy", t.real)
 	case exposed && in.Kind == Script && isRounded(changed):
@@ -148,6 +150,9 @@ func (d *Draft) checkInput(in Input, t trail, stat func(*unix.Stat_t) error) (ex
 	}
 	return exposed, nil
 }
+
+// RealPath is where the file is, with no link on the way.
+func (o Opened) RealPath() string { return o.trail.real }
 
 // ReadAll returns a file of at most limit bytes, and closes it.
 func (o Opened) ReadAll(limit int64) ([]byte, error) {

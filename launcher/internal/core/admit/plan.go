@@ -16,6 +16,7 @@ type Plan struct {
 	policy  policy.Policy
 	image   Image
 	command []string
+	dir     string
 	values  []Value
 	ca      []byte
 	tools   map[string][]string
@@ -36,6 +37,9 @@ func (p *Plan) Image() Image { return p.image.clone() }
 
 // Command is what the guest runs.
 func (p *Plan) Command() []string { return slices.Clone(p.command) }
+
+// Dir is where the command starts. If it is empty, the image says.
+func (p *Plan) Dir() string { return p.dir }
 
 // Values are the command's variables, secrets included. A later one overrides an earlier.
 func (p *Plan) Values() []Value { return slices.Clone(p.values) }

@@ -12,11 +12,14 @@ import (
 // Program is what a server's source supplies.
 type Program struct {
 	Image   Image
-	Bundled bool           // the image is one of ours, so its labels may widen the default
-	Trees   []policy.Mount // folders of mcp-box's own, such as an installed package
-	Env     []Value
-	CA      []byte // PEM certificates to trust
-	Command []string
+	Bundled bool // the image is one of ours, so its labels may widen the default
+	// ServerLabels are those of a bundled server that has Image as its base.
+	ServerLabels map[string]string
+	Trees        []policy.Mount // folders of mcp-box's own, such as an installed package
+	Env          []Value
+	CA           []byte // PEM certificates to trust
+	Command      []string
+	Dir          string // where it starts, if not in the image's own folder
 }
 
 // Traits are what a backend says of itself.

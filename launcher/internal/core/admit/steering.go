@@ -87,6 +87,12 @@ func (h *Host) exposuresAbove(path string, planned []Exposure) (all []Exposure, 
 	return all, nil
 }
 
+// Exposed reports whether some sandbox can write at a real path, or could.
+func (h *Host) Exposed(path string) (bool, error) {
+	exposures, err := h.exposuresAbove(path, nil)
+	return len(exposures) > 0, err
+}
+
 // The verdicts on a path that a sandbox may have steered.
 const (
 	leavesFolder    policy.Verdict = "leaves-folder"

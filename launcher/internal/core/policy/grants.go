@@ -33,7 +33,10 @@ type Grants struct {
 	Pids           string   `name:"pids" key:"pids" placeholder:"N" help:"Limit on processes and threads."`
 	User           string   `name:"user" key:"user" placeholder:"UID[:GID]" help:"Run as this user instead of the caller."`
 	Runtime        string   `name:"runtime" key:"runtime" placeholder:"NAME" help:"Use another of the engine's runtimes, such as runsc."`
-	InstallScripts bool     `name:"install-scripts" key:"install-scripts" help:"Run an npm package's install scripts, in a sandbox."`
+	InstallScripts bool     `name:"install-scripts" key:"install-scripts" help:"Run a package's install scripts, or build it from source, in a sandbox."`
+	Base           string   `name:"base" key:"base" placeholder:"BASE" help:"Run on node, python, browser, dev, image:REF or nix:INSTALLABLE[,...]."`
+	With           []string `name:"with" key:"with" sep:"none" placeholder:"PACKAGE" help:"Install another package beside the server's."`
+	Program        string   `name:"program" key:"program" placeholder:"NAME" help:"Run this one of a package's programs."`
 }
 
 // Flags returns the command-line words that give these grants.

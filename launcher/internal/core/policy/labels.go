@@ -17,6 +17,24 @@ const LabelPrefix = "io.github.lowcache.mcp-box."
 // LabelSchema is the newest label schema that this launcher understands.
 const LabelSchema = 1
 
+// applyImages applies the labels of a bundled server, if it runs on a base, and then those
+// of the sandbox's image. A bundled base adds room to the server's policy, and no more.
+func (r *resolver) applyImages(req Request) error {
+	r.bundled = true
+	if err := r.applyLabels(req.ServerLabels); err != nil {
+		return err
+	}
+	server := r.Policy
+	r.bundled = req.Bundled
+	err := r.applyLabels(req.Labels)
+	if req.ServerLabels != nil && req.Bundled {
+		r.Network = server.Network
+		r.Memory.Value, r.CPUs.Value = max(r.Memory.Value, server.Memory.Value), max(r.CPUs.Value, server.CPUs.Value)
+		r.Pids.Value, r.TmpSize.Value = max(r.Pids.Value, server.Pids.Value), max(r.TmpSize.Value, server.TmpSize.Value)
+	}
+	return err
+}
+
 func (r *resolver) applyLabels(labels map[string]string) error {
 	// The schema comes first: it explains any label that we do not know.
 	names := append([]string{LabelPrefix + "schema"}, slices.Sorted(maps.Keys(labels))...)
@@ -53,10 +71,12 @@ func (r *resolver) applyLabel(name, value string) error {
 	case "allow-hosts":
 		return r.applyHostsLabel(value)
 	case "workspace":
-		if value != "none" && value != "ro" && value != "rw" {
+		strictestFirst := []string{"none", "ro", "rw"}
+		if i := slices.Index(strictestFirst, value); i < 0 {
 			return fmt.Errorf("%q is not none, ro or rw; rebuild the image with one of them", value)
+		} else if i < slices.Index(strictestFirst, r.workspaceMode) {
+			r.workspaceMode = value
 		}
-		r.workspaceMode = value
 		return nil
 	case "tmpfs":
 		return limitLabel(r, &r.TmpSize, parseTmpSize, value, "a /tmp of "+value, "--profile dev")

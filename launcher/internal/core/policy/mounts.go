@@ -15,10 +15,11 @@ import (
 // Role says why a mount exists.
 type Role string
 
-// The roles of mounts. Resolve makes the first two; admit adds the rest.
+// The roles of mounts. Resolve makes the first three; admit adds the rest.
 const (
 	RoleWorkspace Role = "workspace"
 	RoleMount     Role = "mount"
+	RoleProject   Role = "project"
 	RoleProtected Role = "protected"
 	RoleState     Role = "state"
 	RolePackage   Role = "package"
@@ -26,8 +27,8 @@ const (
 	RolePinned    Role = "pinned" // keeps a folder from being renamed
 )
 
-// IsUsers reports whether the user named the mount.
-func (r Role) IsUsers() bool { return r == RoleWorkspace || r == RoleMount }
+// IsUsers reports whether the mount shows files of the user's.
+func (r Role) IsUsers() bool { return r == RoleWorkspace || r == RoleMount || r == RoleProject }
 
 // IsCover reports whether the mount lies on top of another, to keep something from the sandbox.
 func (r Role) IsCover() bool { return r == RoleProtected || r == RoleHidden || r == RolePinned }
@@ -45,6 +46,8 @@ type Mount struct {
 	Unsafe string `json:"unsafe,omitempty"`
 	// Hides is the host path that a hidden mount covers.
 	Hides string `json:"hides,omitempty"`
+	// Emptied means that a hidden file reads as empty, instead of being unreadable.
+	Emptied bool `json:"emptied,omitempty"`
 }
 
 // Mode is "ro" or "rw".
@@ -122,6 +125,19 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 		mode = r.workspaceMode
 	}
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
+}
+
+// addProject leaves the folder to a mount that the user gave for it, which may be writable.
+func (r *resolver) addProject(path string) error {
+	m, found := r.MountAt(path)
+	switch {
+	case path == "", found && m.Source == m.Target:
+	case found && m.Target == path:
+		return fmt.Errorf("the server's own files are at %s, so %s cannot be there; mount it elsewhere", path, m.Source)
+	default:
+		r.Mounts = append(r.Mounts, Mount{Role: RoleProject, Source: path, Target: path, From: Default})
+	}
+	return nil
 }
 
 var starsInsideName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`) })

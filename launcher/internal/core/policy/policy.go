@@ -64,6 +64,10 @@ type Policy struct {
 	TmpExec        Setting[bool]       `json:"tmp_exec"`
 	Runtime        Setting[string]     `json:"runtime"`
 	InstallScripts Setting[bool]       `json:"install_scripts"`
+	// The server's source reads these three. They say what runs, and grant nothing.
+	Base    Setting[string]   `json:"base"`
+	With    []Setting[string] `json:"with"`
+	Program Setting[string]   `json:"program"`
 }
 
 // Strict returns the policy of an image with no labels and no grants.
@@ -89,6 +93,9 @@ func Strict() Policy {
 		TmpExec:        Setting[bool]{false, Default},
 		Runtime:        Setting[string]{"", Default},
 		InstallScripts: Setting[bool]{false, Default},
+		Base:           Setting[string]{"", Default},
+		With:           []Setting[string]{},
+		Program:        Setting[string]{"", Default},
 	}
 }
 
@@ -114,6 +121,7 @@ func (p Policy) Reach() Network {
 func (p Policy) Clone() Policy {
 	p.Mounts, p.Hosts, p.Tools = slices.Clone(p.Mounts), slices.Clone(p.Hosts), slices.Clone(p.Tools)
 	p.Variables, p.EnvFiles, p.Hide = slices.Clone(p.Variables), slices.Clone(p.EnvFiles), slices.Clone(p.Hide)
+	p.With = slices.Clone(p.With)
 	for i := range p.Hosts {
 		p.Hosts[i].Ports = slices.Clone(p.Hosts[i].Ports)
 	}

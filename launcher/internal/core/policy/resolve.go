@@ -11,15 +11,18 @@ import (
 type Request struct {
 	Labels  map[string]string // the image's
 	Bundled bool              // the labels may widen the default
-	Spec    Grants
-	Flags   Grants
+	// ServerLabels are those of a bundled server that has the image as its base.
+	ServerLabels map[string]string
+	Project      string // what a local server is part of, to show read-only at its own path
+	Spec         Grants
+	Flags        Grants
 }
 
 // Resolve applies the defaults, the labels, the profile, the spec and the flags,
 // in that order. Notes are for the user: what was asked for and not given.
 func Resolve(req Request) (p Policy, notes []string, err error) {
-	r := &resolver{Policy: Strict(), bundled: req.Bundled, workspaceMode: "rw"}
-	if err := r.applyLabels(req.Labels); err != nil {
+	r := &resolver{Policy: Strict(), workspaceMode: "rw"}
+	if err := r.applyImages(req); err != nil {
 		return p, nil, err
 	}
 	profile := Setting[string]{req.Flags.Profile, Flag}
@@ -35,6 +38,9 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 		return p, nil, err
 	}
 	if err := r.applyGrants(req.Flags, Flag); err != nil {
+		return p, nil, err
+	}
+	if err := r.addProject(req.Project); err != nil {
 		return p, nil, err
 	}
 	for _, w := range r.ungranted {
@@ -104,6 +110,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	one("pids", g.Pids, setter(&r.Pids, parsePids))
 	one("user", g.User, setter(&r.User, parseUser))
 	one("runtime", g.Runtime, setter(&r.Runtime, parseRuntime))
+	one("program", g.Program, setter(&r.Program, parseProgram))
 	if failed != nil {
 		return failed
 	}
@@ -126,6 +133,12 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	turnOn(&r.InstallScripts, g.InstallScripts)
 	if g.CAFile != "" {
 		r.CAFile.set(g.CAFile, from)
+	}
+	if g.Base != "" {
+		r.Base.set(g.Base, from)
+	}
+	for _, name := range g.With {
+		r.With = append(r.With, Setting[string]{name, from})
 	}
 	for _, file := range g.EnvFiles {
 		r.EnvFiles = append(r.EnvFiles, Setting[string]{file, from})

@@ -117,3 +117,10 @@ func parseSecret(s string) (Variable, error) {
 	return Variable{}, fmt.Errorf("a secret needs a source, never its value; "+
 		"write %[1]s=env:VAR, %[1]s=file:PATH or %[1]s=cmd:COMMAND", name)
 }
+
+func parseProgram(name string) (string, error) {
+	if !MadeOf(name, "_.+-") || name[0] == '.' || name[0] == '-' {
+		return "", fmt.Errorf("%q is not a program's name; write only the name, and put its arguments after --", name)
+	}
+	return name, nil
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
+	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
 	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -24,8 +25,10 @@ type Image struct{ Name string }
 
 // The images that are not servers.
 var (
-	Guest = Image{"guest"}
-	Node  = Image{"node"}
+	Guest  = Image{"guest"}
+	Node   = Image{"node"}
+	Python = Image{"python"}
+	Dev    = Image{"dev"}
 )
 
 type description struct {
@@ -63,7 +66,7 @@ func (i Image) String() string { return i.Name }
 func (i Image) Describe() source.Description {
 	d := descriptions()[i.Name]
 	return source.Description{
-		Name: i.Name, ShortName: i.Name, Builtin: true,
+		Name: i.Name, ShortName: i.Name, Builtin: true, Takes: []string{"base"},
 		Purpose: d.Description, Utilities: d.Utilities, Network: d.Network, ConfigArgs: d.ConfigArgs,
 	}
 }
@@ -73,16 +76,30 @@ func (i Image) MapPaths(func(string) string) source.Source { return i }
 
 // Find implements source.Source.
 func (i Image) Find(ctx context.Context, env source.Env, r source.Request) (source.Found, error) {
+	if r.Base != nil {
+		return i.findOnBase(ctx, env, r)
+	}
 	return oci.Find(ctx, env, i, r)
 }
 
 // Resolve implements source.Source.
 func (i Image) Resolve(ctx context.Context, env source.Env, r source.Request) (*source.Resolved, error) {
+	if r.Base != nil {
+		return i.resolveOnBase(ctx, env, r)
+	}
 	resolved, err := oci.Resolve(ctx, env, i, r)
 	if err == nil {
 		resolved.Bundled = i.isOurs(ctx, env, r.Pin.Image)
 	}
 	return resolved, err
+}
+
+// InsteadOfForeign returns the image in which to use a registry's credentials: base if it is ours, and otherwise i.
+func (i Image) InsteadOfForeign(ctx context.Context, env source.Env, base admit.Program) (admit.Image, error) {
+	if base.Bundled {
+		return base.Image, nil
+	}
+	return oci.Ensure(ctx, env, i)
 }
 
 // isOurs reports whether pin is this launcher's image, or a published one. A lock
@@ -113,11 +130,11 @@ func (i Image) Fetch(ctx context.Context, env source.Env) error {
 	if released(i.Name) != "" {
 		return withPullAdvice(oci.Pull(ctx, env.Engine, published(i.Name)))
 	}
-	buildErr := build(ctx, env.Engine, i.Name)
+	buildErr := nix.LoadBundled(ctx, env.Engine, i.Name, localName(i.Name))
 	if buildErr == nil || ctx.Err() != nil {
 		return buildErr
 	}
-	if errors.Is(buildErr, errNoNix) {
+	if errors.Is(buildErr, nix.ErrMissing) {
 		return withPullAdvice(i.pullAndTag(ctx, env.Engine))
 	}
 	ui.Infof("Nix could not build the %s image, so it will be pulled", i.Name)

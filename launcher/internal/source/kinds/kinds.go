@@ -8,16 +8,30 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
+	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
+	"github.com/lowcache/mcp-box/launcher/internal/source/pypi"
+	"github.com/lowcache/mcp-box/launcher/internal/source/script"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
-var parsers = map[string]func(rest string) (source.Source, error){
-	"image":   oci.ParseRegistry,
-	"archive": oci.ParseArchive,
-	"npm":     npm.Parse,
-}
+type parser func(rest string) (source.Source, error)
+
+var (
+	parsers = map[string]parser{
+		"image":   oci.ParseRegistry,
+		"archive": oci.ParseArchive,
+		"npm":     npm.Parse,
+		"pypi":    pypi.Parse,
+		"uvx":     pypi.Parse,
+		"script":  script.Parse,
+		"nix":     nix.Parse,
+	}
+	baseParsers = map[string]parser{"image": oci.ParseRegistry, "nix": nix.ParseBase}
+)
+
+const forms = "npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF or archive:FILE"
 
 // Parse reads a SERVER word. others are further names to suggest for a misspelt one.
 func Parse(word string, others ...string) (source.Source, error) {
@@ -26,13 +40,42 @@ func Parse(word string, others ...string) (source.Source, error) {
 	switch {
 	case !prefixed && slices.Contains(names, word):
 		return bundled.Image{Name: word}, nil
+	case !prefixed && slices.Contains(baseNames(), word):
+		return nil, fmt.Errorf("%s is a base, not a server; put a server on it, as in shell --base %[1]s", word)
 	case !prefixed:
 		return nil, fmt.Errorf("there is no server %q; did you mean %q? mcp-box list shows them all, "+
-			"and others are image:REF, archive:FILE or npm:PACKAGE", word, ui.Nearest(word, append(names, others...)))
+			"and others are %s", word, ui.Nearest(word, append(names, others...)), forms)
 	case parsers[prefix] == nil:
-		return nil, fmt.Errorf("%q has no known prefix; "+
-			"for an image write image:%s, or use archive:FILE or npm:PACKAGE",
-			word, word)
+		return nil, fmt.Errorf("%q has no known prefix; for an image write image:%[1]s, or use %s", word, forms)
 	}
 	return parsers[prefix](rest)
+}
+
+func baseNames() []string {
+	return slices.DeleteFunc(bundled.Names(), func(name string) bool {
+		return !bundled.IsBase(name) || name == bundled.Guest.Name
+	})
+}
+
+// ParseBase reads a BASE word. An empty one gives nil.
+func ParseBase(word string) (source.Source, error) {
+	prefix, rest, prefixed := strings.Cut(word, ":")
+	switch {
+	case word == "":
+		return nil, nil
+	case slices.Contains(baseNames(), word):
+		return bundled.Image{Name: word}, nil
+	case prefixed && baseParsers[prefix] != nil:
+		return baseParsers[prefix](rest)
+	}
+	return nil, fmt.Errorf("there is no base %q; use %s, image:REF or nix:INSTALLABLE[,...]",
+		word, strings.Join(baseNames(), ", "))
+}
+
+// MapBase returns a BASE word with each host path replaced by what change makes of it.
+func MapBase(word string, change func(path string) string) string {
+	if base, _ := ParseBase(word); base != nil { // whoever uses a malformed one reports it
+		return base.MapPaths(change).String()
+	}
+	return word
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -17,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -108,19 +106,11 @@ func (s settings) access() (a access, err error) {
 			return a, fmt.Errorf("the npm setting %s is not an http or https URL; mend it with npm config set", key)
 		}
 		given := u.Host
-		name, port := u.Hostname(), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-		grant := name + ":" + port
-		if addr, err := netip.ParseAddr(name); err == nil {
-			// Inside, 127.0.0.1 is localhost; any other address needs a name.
-			name = policy.Localhost
-			if addr.String() != "127.0.0.1" {
-				name = fmt.Sprintf("registry-%d.invalid", len(a.hosts))
-				set("replace-registry-host", u.Hostname(), false)
-				u.Host = name + ":" + port
-			}
-			grant = name + "=" + net.JoinHostPort(addr.String(), port)
+		address := u.Hostname()
+		a.hosts = append(a.hosts, source.Reach(u, len(a.hosts)))
+		if u.Host != given {
+			set("replace-registry-host", address, false)
 		}
-		a.hosts = append(a.hosts, grant)
 		set(key, u.String(), u.User != nil)
 		for _, credential := range keys {
 			if rest, found := strings.CutPrefix(credential, "//"+given); found && isCredential(rest) {

@@ -4,15 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/source/trees"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -21,8 +19,6 @@ const Dir = "/opt/npm"
 
 // BinDir holds the programs of the package and of its dependencies.
 const BinDir = Dir + "/node_modules/.bin"
-
-const maxJSON = 32 << 20
 
 // checkTree refuses a tree that does not pin the contents of each package.
 func checkTree(t lock.Tree) error {
@@ -45,50 +41,35 @@ func treeID(t lock.Tree, variant string) string {
 	return state.Hash(string(data), variant)
 }
 
-// readJSON reads a file that a sandbox wrote, and so follows no link out of dir and opens no pipe.
-func readJSON(dir, name string, value any) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return json.NewDecoder(io.LimitReader(file, maxJSON)).Decode(value)
-}
-
-// installation is a tree on disk. It cannot be pruned until it is closed.
-type installation struct {
-	Path string
-	lock *os.File
-}
-
-// Close lets go of the tree.
-func (i *installation) Close() error { return i.lock.Close() }
-
 // The copy of the tree that is made before any install script runs, and put back after.
 const treeFile = "mcp-box-tree.json"
 
-// Tree returns what was installed.
-func (i *installation) Tree() (t lock.Tree, err error) {
-	if err := readJSON(i.Path, treeFile, &t); err != nil {
+// installedTree returns what was installed in dir.
+func installedTree(dir string) (t lock.Tree, err error) {
+	if err := trees.ReadJSON(dir, treeFile, &t); err != nil {
 		return nil, err
 	}
 	return t, checkTree(t)
 }
 
-// Program returns the path, inside the sandbox, of the program that npx would run.
-func (i *installation) Program(name string) (string, error) {
-	var manifest struct{ Bin any }
-	if err := readJSON(i.Path, path.Join("node_modules", name, "package.json"), &manifest); err != nil {
-		return "", fmt.Errorf("the installed package %s is damaged: %w; install it again with mcp-box build", name, err)
+// A manifest is an installed package's package.json.
+type manifest struct {
+	Version string
+	Bin     any
+}
+
+func readManifest(dir, name string) (m manifest, err error) {
+	if err := trees.ReadJSON(dir, path.Join("node_modules", name, "package.json"), &m); err != nil {
+		return m, fmt.Errorf("the installed package %s is damaged: %w; install it again with mcp-box build", name, err)
 	}
-	bins, _ := manifest.Bin.(map[string]any)
-	if _, single := manifest.Bin.(string); single || bins[path.Base(name)] != nil {
-		return path.Join(BinDir, path.Base(name)), nil
+	return m, nil
+}
+
+// program returns the name of the one that npx would run.
+func (m manifest) program(name string) (string, error) {
+	bins, _ := m.Bin.(map[string]any)
+	if _, single := m.Bin.(string); single || bins[path.Base(name)] != nil {
+		return path.Base(name), nil
 	}
 	names := slices.Sorted(maps.Keys(bins))
 	if len(names) == 0 {
@@ -96,8 +77,8 @@ func (i *installation) Program(name string) (string, error) {
 			"run a file of it with --exec --mcp -- node %s/node_modules/%[1]s/FILE", name, Dir)
 	}
 	if slices.ContainsFunc(names, func(n string) bool { return fmt.Sprint(bins[n]) != fmt.Sprint(bins[names[0]]) }) {
-		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --exec --mcp -- NAME",
+		return "", fmt.Errorf("the package %s has several programs (%s); choose one with --program NAME",
 			name, strings.Join(names, ", "))
 	}
-	return path.Join(BinDir, path.Base(names[0])), nil
+	return path.Base(names[0]), nil
 }

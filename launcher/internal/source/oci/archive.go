@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"strings"
@@ -106,18 +105,7 @@ func (s Archive) Fetch(ctx context.Context, env source.Env) error {
 	}
 	defer opened.Close()
 	ui.Infof("loading %s", file)
-	reader, writer := io.Pipe()
-	copied := make(chan error, 1)
-	go func() {
-		err := withoutTags(writer, opened)
-		_ = writer.CloseWithError(err)
-		copied <- err
-	}()
-	ref, err := e.Load(ctx, reader)
-	_ = reader.Close()
-	if copyErr := <-copied; copyErr != nil && !errors.Is(copyErr, io.ErrClosedPipe) {
-		err = copyErr
-	}
+	ref, err := LoadUntagged(ctx, e, opened)
 	if err != nil {
 		return fmt.Errorf("cannot load %s: %w; make it with docker save, of one image, plain or gzipped", file, err)
 	}

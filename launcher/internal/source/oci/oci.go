@@ -32,8 +32,11 @@ func Find(ctx context.Context, env source.Env, from Origin, r source.Request) (f
 	} else {
 		found.Image, err = from.Local(ctx, env)
 	}
+	found.Version = found.Image.Labels[versionLabel]
 	return found, err
 }
+
+const versionLabel = "org.opencontainers.image.version"
 
 // Resolve returns the server that an image is by itself.
 func Resolve(ctx context.Context, env source.Env, from Origin, r source.Request) (*source.Resolved, error) {
@@ -42,7 +45,7 @@ func Resolve(ctx context.Context, env source.Env, from Origin, r source.Request)
 		return nil, err
 	}
 	resolved := &source.Resolved{
-		Program: admit.Program{Image: image},
+		Program: admit.Program{Image: image}, Version: image.Labels[versionLabel],
 		Pin:     func() (lock.Pin, error) { return lock.Pin{Image: from.PinOf(image)}, nil },
 		Release: func() {},
 	}

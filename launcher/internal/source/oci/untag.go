@@ -4,15 +4,36 @@ import (
 	"archive/tar"
 	"bufio"
 	"compress/gzip"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/source"
 )
 
 const maxManifest = 1 << 20
+
+// LoadUntagged loads an archive whose names are not ours to trust, and returns the image's ID.
+func LoadUntagged(ctx context.Context, e source.Engine, archive io.Reader) (string, error) {
+	reader, writer := io.Pipe()
+	copied := make(chan error, 1)
+	go func() {
+		err := withoutTags(writer, archive)
+		_ = writer.CloseWithError(err)
+		copied <- err
+	}()
+	id, err := e.Load(ctx, reader)
+	_ = reader.Close()
+	if copyErr := <-copied; copyErr != nil && !errors.Is(copyErr, io.ErrClosedPipe) {
+		err = copyErr
+	}
+	return id, err
+}
 
 // withoutTags copies an image archive without the names in it, which the engine
 // would take from whichever images have them now.

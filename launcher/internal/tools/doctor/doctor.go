@@ -12,6 +12,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
+	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -48,7 +49,7 @@ func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
 	} else {
 		findings = append(engineFindings(e, info), images(ctx, e))
 	}
-	return append(findings, nix(ctx), stateFolder(), defaultSpec())
+	return append(findings, nixTool(ctx), stateFolder(), defaultSpec())
 }
 
 func engineFindings(e *docker.Engine, info docker.Info) []Finding {
@@ -104,8 +105,8 @@ func images(ctx context.Context, e *docker.Engine) Finding {
 	}
 }
 
-func nix(ctx context.Context) Finding {
-	path, usable := bundled.Nix()
+func nixTool(ctx context.Context) Finding {
+	path, usable := nix.Path()
 	if !usable {
 		return Finding{"nix", OK, "not used, so images are pulled", ""}
 	}
@@ -115,7 +116,7 @@ func nix(ctx context.Context) Finding {
 			"reinstall Nix, or take it off PATH"}
 	}
 	return Finding{"nix", OK,
-		fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), bundled.Flake()), ""}
+		fmt.Sprintf("%s, building from %s", strings.TrimSpace(string(version)), nix.Flake()), ""}
 }
 
 func stateFolder() Finding {

@@ -5,14 +5,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
-	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -24,7 +25,8 @@ type Listing struct {
 	Purpose   string         `json:"purpose"`
 	Utilities []string       `json:"utilities"`
 	Network   policy.Network `json:"network"`
-	Image     string         `json:"image"` // present, missing, or unknown without an engine
+	Image     string         `json:"image"`   // present, missing, or unknown without an engine
+	Version   string         `json:"version"` // of its package, once that is at hand
 }
 
 // List describes the bundled servers and then the spec's. It needs no engine and fetches nothing.
@@ -33,17 +35,22 @@ func List(ctx context.Context, scope launch.Scope) (all []Listing) {
 	if err != nil {
 		ui.Warnf("%v", err)
 	}
-	presence := map[source.Source]string{}
+	seen := map[string]presence{}
 	add := func(s spec.Server, from string) {
 		d := s.Source.Describe()
+		if base, _ := kinds.ParseBase(s.Grants.Base); base != nil {
+			d.Utilities = base.Describe().Utilities
+		}
 		labels := map[string]string{policy.LabelPrefix + "network": string(cmp.Or(d.Network, policy.None))}
 		p, _, _ := policy.Resolve(policy.Request{Labels: labels, Bundled: true, Spec: s.Grants})
-		if presence[s.Source] == "" {
-			presence[s.Source] = present(ctx, e, scope.Machine, s.Source)
+		what := fmt.Sprint(s.Source, p.Base, p.With, p.Program, p.InstallScripts)
+		if _, known := seen[what]; !known || scope.Lock != nil {
+			seen[what] = look(ctx, e, scope, s.Name)
 		}
 		all = append(all, Listing{
 			Name: s.Name, Source: s.Source.String(), Spec: from, Purpose: cmp.Or(d.Purpose, s.Source.String()),
-			Utilities: append([]string{}, d.Utilities...), Network: p.Reach(), Image: presence[s.Source],
+			Utilities: append([]string{}, d.Utilities...), Network: p.Reach(),
+			Image: seen[what].image, Version: seen[what].version,
 		})
 	}
 	for _, name := range bundled.ServerNames() {
@@ -59,15 +66,23 @@ func List(ctx context.Context, scope launch.Scope) (all []Listing) {
 	return all
 }
 
-func present(ctx context.Context, e *docker.Engine, machine *admit.Host, s source.Source) string {
-	if e == nil {
-		return "unknown"
+type presence struct{ image, version string }
+
+func look(ctx context.Context, e *docker.Engine, scope launch.Scope, name string) presence {
+	t, err := scope.Lookup(launch.Request{Server: name})
+	if err != nil { // a lock that is out of date, which a run reports
+		scope.Lock = nil
+		t, err = scope.Lookup(launch.Request{Server: name})
 	}
-	switch _, err := s.Find(ctx, source.Env{Engine: e, Host: machine}, source.Request{}); {
+	if e == nil || err != nil {
+		return presence{image: "unknown"}
+	}
+	switch found, err := t.Find(ctx, e); {
 	case errors.Is(err, source.ErrNoImage):
-		return "missing"
+		return presence{"missing", found.Version}
 	case err != nil:
-		return "unknown"
+		return presence{"unknown", found.Version}
+	default:
+		return presence{"present", found.Version}
 	}
-	return "present"
 }

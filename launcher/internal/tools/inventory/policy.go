@@ -61,5 +61,10 @@ func PolicyRows(p policy.Policy) [][]string {
 	when("/tmp", p.TmpExec, "programs may run")
 	add("runtime", p.Runtime.Value, p.Runtime.From)
 	when("install-scripts", p.InstallScripts, "run")
+	add("base", p.Base.Value, p.Base.From)
+	for _, name := range p.With {
+		add("with", name.Value, name.From)
+	}
+	add("program", p.Program.Value, p.Program.From)
 	return rows
 }

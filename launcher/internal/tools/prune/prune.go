@@ -17,8 +17,9 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
-	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
+	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
 	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
+	"github.com/lowcache/mcp-box/launcher/internal/source/trees"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -75,7 +76,7 @@ func Run(ctx context.Context, c launch.Scope, o Options) ([]Item, error) {
 			p.remove("volume", name, func() error { return p.engine.RemoveVolume(ctx, name) })
 		}
 	}
-	npm.Prune(keep, func(dir string) { p.remove("package", dir, func() error { return npm.Remove(dir) }) })
+	trees.Prune(keep, func(dir string) { p.remove("package", dir, func() error { return trees.Remove(dir) }) })
 	for _, dir := range states {
 		p.remove("state", dir, func() error { return state.RemoveAll(dir) })
 	}
@@ -104,7 +105,7 @@ func (p *pruner) wanted(ctx context.Context, c launch.Scope) (map[string]bool, e
 			return nil, fmt.Errorf("cannot tell what %s needs, so nothing was removed: %w", name, err)
 		}
 		found, _ := t.Find(ctx, p.engine)
-		keep[found.Image.ID], keep[found.Tree] = true, true
+		keep[found.Image.ID], keep[found.ServerImage], keep[found.Tree] = true, true, true
 	}
 	return keep, nil
 }
@@ -137,7 +138,7 @@ func isPlaceholder(name string) bool { return strings.Contains(name, "<none>") }
 
 func isBundled(ref string) bool {
 	name, ours := strings.CutPrefix(path.Base(oci.Registry{Ref: ref}.Name()), "mcp-box-")
-	return ours && slices.Contains(bundled.Names(), name)
+	return ours && slices.Contains(bundled.Names(), name) || "mcp-box-"+name == nix.Repository
 }
 
 // stateFolders finds each named state before anything is removed.

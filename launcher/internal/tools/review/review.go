@@ -2,6 +2,7 @@
 package review
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -37,8 +40,8 @@ type line struct{ server, text string }
 // Print shows all that approving the spec and its lock would approve: the grants,
 // and what differs from the last approval, or with none all that the lock pins.
 func Print(w io.Writer, scope launch.Scope) {
-	grants, pins := grantLines(scope.Spec), pinLines(scope.Lock)
-	before, known := lastApproved(scope.Spec)
+	grants, pins := grantLines(scope.Spec, scope.Machine), pinLines(scope.Lock)
+	before, known := lastApproved(scope.Spec, scope.Machine)
 	if !known && len(pins) > 0 { // first, since these can be hundreds and the grants must stay on the screen
 		fmt.Fprintln(w, "The lock pins:")
 		printTable(w, pins)
@@ -57,16 +60,16 @@ func Print(w io.Writer, scope launch.Scope) {
 	ui.Table(w, changes)
 }
 
-func lastApproved(f *spec.File) (lines []line, known bool) {
+func lastApproved(f *spec.File, h *admit.Host) (lines []line, known bool) {
 	last := f.LastApproved()
 	if last == nil {
 		return nil, false
 	}
 	if last.Lock == nil {
-		return grantLines(last), true
+		return grantLines(last, h), true
 	}
 	locked, err := lock.Parse(last.LockPath(), last.Lock)
-	return slices.Concat(grantLines(last), pinLines(locked)), err == nil
+	return slices.Concat(grantLines(last, h), pinLines(locked)), err == nil
 }
 
 func printTable(w io.Writer, lines []line) {
@@ -99,12 +102,15 @@ func difference(before, after []line) (rows [][]string) {
 }
 
 // grantLines includes secrets' commands: those run on the host.
-func grantLines(f *spec.File) (lines []line) {
+func grantLines(f *spec.File, h *admit.Host) (lines []line) {
 	for _, s := range f.Servers {
 		add := func(text string) { lines = append(lines, line{s.Name, text}) }
 		add(s.Source.String())
 		flags := s.Grants.Flags()
-		if len(flags) == 0 {
+		if find := s.Source.Describe().Project; find != nil {
+			project, _ := find(h) // a run says what is wrong with it
+			add("reads its project: " + cmp.Or(project, "not found yet"))
+		} else if len(flags) == 0 {
 			add("no grants")
 		}
 		for len(flags) > 0 {
@@ -133,7 +139,13 @@ func pinLines(f *lock.File) (lines []line) {
 	for _, name := range slices.Sorted(maps.Keys(f.Servers)) {
 		s := f.Servers[name]
 		lines = append(lines, line{name, s.Source + " locked to " + s.Image.String()})
-		lines = slices.Concat(lines, entries(name, "package", s.Tree),
+		if s.Base != "" || s.With != nil {
+			lines = append(lines, line{name, "for " + shellquote.Join(policy.Grants{Base: s.Base, With: s.With}.Flags()...)})
+		}
+		if own := s.ServerImage.String(); own != "" {
+			lines = append(lines, line{name, "with the server of " + own})
+		}
+		lines = slices.Concat(lines, entries(name, "package", s.Tree), entries(name, "Python package", s.Python),
 			entries(name, "tool", s.Tools), entries(name, "modern tool", s.ModernTools))
 	}
 	return lines

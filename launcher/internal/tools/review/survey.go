@@ -24,8 +24,8 @@ func Survey(ctx context.Context, scope launch.Scope, update bool) (*lock.File, e
 		t, err := scope.Target(launch.Request{Server: name})
 		if err == nil && update {
 			_, err = t.Fetch(ctx, true)
-		} else if err == nil && old.Servers[name].Source == t.Entry.Written {
-			t.Pin.Tree = old.Servers[name].Tree
+		} else if err == nil && old.Servers[name].IsOf(t.AsLocked()) {
+			t.KeepPackages(old.Servers[name].Pin())
 		}
 		if err == nil {
 			next.Servers[name], err = survey(ctx, t)
@@ -47,7 +47,8 @@ func survey(ctx context.Context, t *launch.Target) (lock.Server, error) {
 	if err != nil {
 		return lock.Server{}, err
 	}
-	locked := lock.Server{Source: t.Entry.Written, Image: pin.Image, Tree: pin.Tree}
+	locked := t.AsLocked()
+	locked.SetPin(pin)
 	ui.Infof("listing the tools of %s", t.Server)
 	tools, modern, err := surveyEras(ctx, p.Config)
 	locked.SetTools(tools, modern)

@@ -28,7 +28,7 @@ func mayBe(results map[string]bool, path string) bool {
 func (e evidence) problem(m policy.Mount) (text string, found bool) {
 	mounted := slices.ContainsFunc(e.Hello.Mounts, func(got wire.Mount) bool { return got.Path == m.Target })
 	switch {
-	case m.Hides != "" && mayBe(e.Findings.Readable, m.Target):
+	case m.Hides != "" && !m.Emptied && mayBe(e.Findings.Readable, m.Target):
 		return m.Target + " is readable", true
 	case !m.Writable && mayBe(e.Findings.Writable, m.Target):
 		return m.Target + " is writable", true
@@ -126,7 +126,18 @@ func (e evidence) hidden() []Check {
 			problems = append(problems, alias+" is readable")
 		}
 	}
-	return []Check{result("hidden-paths", problems, "unreadable: "+targets(mounts, policy.RoleHidden))}
+	return []Check{result("hidden-paths", problems, hiddenSummary(mounts))}
+}
+
+func hiddenSummary(mounts []policy.Mount) string {
+	var parts []string
+	for _, emptied := range []bool{false, true} {
+		these := slices.DeleteFunc(slices.Clone(mounts), func(m policy.Mount) bool { return m.Emptied != emptied })
+		if list := targets(these, policy.RoleHidden); list != "" {
+			parts = append(parts, map[bool]string{false: "unreadable: ", true: "empty: "}[emptied]+list)
+		}
+	}
+	return strings.Join(parts, "; ")
 }
 
 func targets(mounts []policy.Mount, role policy.Role) string {

@@ -1,0 +1,79 @@
+package nix
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+)
+
+// An installable is FLAKE[#ATTRIBUTE].
+type installable struct{ flake, attribute string }
+
+func parseInstallable(word string) installable {
+	flake, attribute, _ := strings.Cut(word, "#")
+	return installable{flake, attribute}
+}
+
+func (i installable) String() string { return strings.TrimSuffix(i.flake+"#"+i.attribute, "#") }
+
+// local splits a flake on this machine around its path. For any other, path is empty.
+func (i installable) local() (before, path, after string) {
+	path, query, hasQuery := strings.Cut(i.flake, "?")
+	if hasQuery {
+		after = "?" + query
+	}
+	for _, scheme := range []string{"path:", "git+file://", "git+file:", "tarball+file://", "file://"} {
+		if rest, found := strings.CutPrefix(path, scheme); found {
+			return scheme, rest, after
+		}
+	}
+	if strings.IndexAny(path, "./~") == 0 {
+		return "", path, after
+	}
+	return "", "", ""
+}
+
+// checkLocal keeps a start from building what a sandbox may have written: Nix runs on the host.
+func (i installable) checkLocal(h *admit.Host, asked bool) error {
+	_, path, _ := i.local()
+	if path == "" || asked {
+		return nil
+	}
+	for _, file := range []string{path, filepath.Join(path, "flake.nix"), filepath.Join(path, "flake.lock")} {
+		real, _ := admit.Resolve(file)
+		for _, each := range []string{file, cmp.Or(real, file)} {
+			if exposed, err := h.Exposed(each); err != nil {
+				return err
+			} else if exposed {
+				return fmt.Errorf("a sandbox could have changed %s, which Nix would build on the host; "+
+					"review it, and then run mcp-box build with the same server and base", each)
+			}
+		}
+	}
+	return nil
+}
+
+// describePackage is all that is taken from a package; nix/from-store.nix reads it.
+const describePackage = `p: {
+  inherit (p) name;
+  pname = p.pname or (builtins.parseDrvName p.name).name;
+  version = p.version or null;
+  meta = builtins.intersectAttrs { description = null; mainProgram = null; } (p.meta or { });
+  bin = (if p.outputSpecified or false then p else p.bin or p.out or p).outPath;
+  lib = (if p.outputSpecified or false then p else p.lib or p.out or p).outPath;
+}`
+
+// build builds the package in pure mode, and describes it in JSON.
+func (i installable) build(ctx context.Context) (string, error) {
+	which := slices.Concat(overriding("--override-flake"), []string{"--", i.String()})
+	found, err := run(ctx, nil, "eval", append([]string{"--apply", describePackage}, which...)...)
+	if err == nil {
+		_, err = build(ctx, nil, which...)
+	}
+	return found, err
+}
