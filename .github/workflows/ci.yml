@@ -26,6 +26,7 @@ jobs:
         run: |
           nix build --no-link --print-out-paths --inputs-from . nixpkgs#statix nixpkgs#deadnix |
             sed 's,$,/bin,' >>"$GITHUB_PATH"
+      - uses: mamba-org/setup-micromamba@v2 # for the real Python server that the tests repack
       - run: .ci/run
         env:
           MCP_BOX_DEV_ENGINE: private

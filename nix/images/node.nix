@@ -15,5 +15,8 @@
   ];
   native = true;
   caCertificates = true;
-  env.DOTNET_SYSTEM_GLOBALIZATION_INVARIANT = "1"; # or a .NET program from npm stops for want of ICU
+  env = {
+    DOTNET_SYSTEM_GLOBALIZATION_INVARIANT = "1"; # or a .NET program from npm stops for want of ICU
+    NPM_CONFIG_UPDATE_NOTIFIER = "false"; # its request would be refused, with advice to grant it
+  };
 }

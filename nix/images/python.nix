@@ -11,6 +11,8 @@
     pkgs.bash
     pkgs.coreutils
     pkgs.gitMinimal
+    pkgs.gnugrep
+    pkgs.gnused
     pkgs.python3
     pkgs.uv
   ];

@@ -16,23 +16,41 @@ let
   );
 
   archiveOf =
-    name: package:
+    name: server:
     mkServerImage {
-      inherit package;
+      inherit (server) package program;
       name = imageName name;
     };
 
   targetOf =
     name: server:
     if server.package != null then
-      "archive:${archiveOf name server.package}"
+      "archive:${archiveOf name server}"
     else if server.server != null then
       server.server
     else
       name;
 
   targets = lib.mapAttrs targetOf cfg.servers;
-  isNpm = lib.hasPrefix "npm:";
+  matches = pattern: text: builtins.match pattern text != null;
+
+  # What is installed in, or read from, a user's own folders.
+  isPerUser = name: matches "(npm|pypi|uvx|script|nix):.*" targets.${name} || cfg.servers.${name}.base != null;
+
+  # The bundled images that a server needs, as far as its name tells.
+  imagesOf =
+    name: server:
+    let
+      target = targets.${name};
+      runtimes = {
+        node = "npm:.*|script:.*\\.[cm]?[jt]sx?";
+        python = "(pypi|uvx):.*|script:.*\\.py";
+        dev = "script:.*\\.(ba)?sh";
+      };
+      usual = lib.attrNames (lib.filterAttrs (_: pattern: matches pattern target) runtimes);
+    in
+    [ target ] ++ (if server.base == null || matches ".*:.*" server.base then usual else [ server.base ]);
+  wanted = [ "guest" ] ++ lib.concatLists (lib.mapAttrsToList imagesOf cfg.servers);
 
   toKebabCase = lib.replaceStrings lib.upperChars (map (letter: "-${letter}") lib.lowerChars);
   unset = [
@@ -42,10 +60,13 @@ let
     { }
   ];
 
+  # The options that went into a server's image, and so not into the spec.
+  inImage = server: [ "package" ] ++ lib.optional (server.package != null) "program";
+
   specEntry =
     name: server:
     lib.mapAttrs' (key: lib.nameValuePair (toKebabCase key)) (
-      lib.filterAttrs (key: value: key != "package" && !lib.elem value unset) server
+      lib.filterAttrs (key: value: !lib.elem key (inImage server) && !lib.elem value unset) server
     )
     // {
       server = targets.${name};
@@ -69,11 +90,7 @@ let
 
   # The bundled images in use. Naming them makes them part of the system, so
   # they are built with it and loading them needs no network.
-  images = lib.filterAttrs (
-    name: _:
-    name == "guest"
-    || lib.any (target: target == name || name == "node" && isNpm target) (lib.attrValues targets)
-  ) (cfg.package.images or { });
+  images = lib.filterAttrs (name: _: lib.elem name wanted) (cfg.package.images or { });
 in
 {
   # Paths relative to the configuration folder. With no servers, the default
@@ -91,11 +108,12 @@ in
     ''
   ) cfg.servers;
 
-  # npm trees belong to a user, so only a user's unit asks for them.
+  # Installed packages belong to a user, so only a user's unit asks for them.
   preload =
-    { npm }:
+    { forUser }:
     pkgs.writeShellScript "mcp-box-preload" ''
       set -uo pipefail
+      PATH=$PATH:/run/current-system/sw/bin:/nix/var/nix/profiles/default/bin # for nix: servers
       docker=${lib.getExe' pkgs.docker-client "docker"}
       ${lib.optionalString (cfg.host != null) "export DOCKER_HOST=${lib.escapeShellArg cfg.host}"}
 
@@ -117,7 +135,7 @@ in
       ${lib.concatLines (
         lib.mapAttrsToList (_: image: "load ${image.imageName}:${image.imageTag} ${image}") images
         ++ lib.mapAttrsToList (name: _: "fetch ${lib.escapeShellArg name}") (
-          lib.filterAttrs (_: target: npm || !isNpm target) targets
+          lib.filterAttrs (name: _: forUser || !isPerUser name) targets
         )
       )}
       exit "$status"

@@ -36,7 +36,7 @@ in
           Service = {
             Type = "exec"; # a slow pull holds up neither the login nor a switch
             RemainAfterExit = true;
-            ExecStart = "${generated.preload { npm = true; }}";
+            ExecStart = "${generated.preload { forUser = true; }}";
             Restart = "on-failure";
             RestartSec = 30;
           };

@@ -38,7 +38,7 @@ in
             Type = "exec"; # a slow pull holds up neither the boot nor a switch
             RemainAfterExit = true;
             User = "root"; # sets HOME, where registry credentials are
-            ExecStart = generated.preload { npm = false; };
+            ExecStart = generated.preload { forUser = false; };
             Restart = "on-failure";
             RestartSec = 30;
           };

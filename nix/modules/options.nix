@@ -28,6 +28,10 @@ let
       message = "programs.mcp-box.servers.${name}: set `server` or `package`, not both.";
     }
     {
+      assertion = server.package == null || server.base == null && server."with" == [ ];
+      message = "programs.mcp-box.servers.${name}: a `package` is a whole image, so it takes no `base` or `with`.";
+    }
+    {
       assertion = server.package == null || pkgs.stdenv.hostPlatform.isLinux;
       message = "programs.mcp-box.servers.${name}: `package` works only on Linux, as an image holds Linux programs; set `server` instead.";
     }

@@ -22,6 +22,9 @@ let
 
   hostPath = text "string holding a path that starts with / or ~/" isHostPath;
   privatePath = text "string holding a path outside the Nix store that starts with / or ~/" isPrivatePath;
+  serverWord = text "string naming a server or a base, in which a script's or a flake's path starts with / or ~/" (
+    word: word != "" && !matches "script:[^/~].*|nix:(.*,)?(path:)?\\..*" word
+  );
   secretSource = text ''string of the form "env:VAR", "cmd:COMMAND" or "file:PATH", with PATH absolute and outside the Nix store'' (
     source:
     matches "(env|cmd):.+" source
@@ -52,14 +55,20 @@ let
 in
 {
   options = {
-    server = optional types.nonEmptyStr "npm:@modelcontextprotocol/server-memory" ''
-      What to run: a bundled server's name, `image:REF`, `archive:FILE` or
-      `npm:PACKAGE[@VERSION]`. Unset, it is the attribute's name.
+    server = optional serverWord "npm:@modelcontextprotocol/server-memory" ''
+      What to run: a bundled server's name, `npm:PACKAGE`, `pypi:PACKAGE`, `script:PATH`,
+      `nix:INSTALLABLE`, `image:REF` or `archive:FILE`. Unset, it is the attribute's name.
     '';
     package = optional types.package (lib.literalExpression "pkgs.mcp-server-time") ''
       A package whose main program is the server, in place of `server`. It is
       made into an image that holds its closure and CA certificates.
     '';
+    base = optional serverWord "browser" ''
+      The image under the server: `node`, `python`, `browser`, `dev`, `image:REF`
+      or `nix:INSTALLABLE[,...]`.
+    '';
+    "with" = list types.nonEmptyStr [ "pandas" ] "Packages to install beside the server's. The name is a keyword, so quote it.";
+    program = optional types.nonEmptyStr "mcp-server" "Which of a package's programs to run.";
     args = list types.str [ "--db" "/workspace/notes.db" ] "The server's arguments.";
     exec = flag "Whether `args` is a command to run in place of the image's server.";
 
@@ -121,6 +130,6 @@ in
       matches "[0-9]+(:[0-9]+)?"
     )) "1000:100" "Whom to run as, in place of the caller.";
     runtime = optional types.nonEmptyStr "runsc" "Another of the engine's runtimes.";
-    installScripts = flag "Whether to run an npm package's install scripts, in a sandbox.";
+    installScripts = flag "Whether to run a package's install scripts, or build it from source, in a sandbox.";
   };
 }

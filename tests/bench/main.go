@@ -37,6 +37,7 @@ func main() {
 		measure    func()
 	}{
 		{"start", against, starts}, {"calls", against, calls}, {"filesystem", against, filesystem}, {"gate", against, download},
+		{"pypi", against, pythonStart},
 		{"scale", bySize, scale}, {"history", bySize, history},
 	} {
 		if len(os.Args) > 1 && !strings.Contains(group.name, os.Args[1]) {

@@ -26,6 +26,7 @@ func TestCommandsInTheDocsWork(t *testing.T) {
 	t.Parallel()
 	onlyOnDocker(t)
 	need(t, checkout != "", "an engine and the checkout")
+	needImage(t, "dev")
 	for _, page := range docPages() {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			b := serialBox(t).withUsersNpm().with("PATH=" + filepath.Dir(launcher))

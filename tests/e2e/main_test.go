@@ -178,9 +178,8 @@ func needImage(t *testing.T, name string) {
 	build, _ := builtImages.LoadOrStore(name, sync.OnceValues(func() ([]byte, error) {
 		return asSuite("build", "--missing", name).CombinedOutput()
 	}))
-	if out, err := build.(func() ([]byte, error))(); err != nil {
-		t.Fatalf("building %s: %v: %s", name, err, out)
-	}
+	out, err := build.(func() ([]byte, error))()
+	need(t, err == nil, fmt.Sprintf("the %s image: %v: %s", name, err, out))
 }
 
 // asSuite is the launcher with this process's own environment, and so its Nix.

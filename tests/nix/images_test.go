@@ -4,11 +4,13 @@ import (
 	"archive/tar"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -172,6 +174,7 @@ func TestBadDefinitions(t *testing.T) {
 		`package = pkgs.jq; name = "Two words";`:      "`name` must be",
 		`package = pkgs.jq; networks = "public";`:     "unknown key `networks`",
 		`package = pkgs.jq; readOnlyRoot = false;`:    "floor",
+		`package = pkgs.jq; links."a b" = "/x";`:      "absolute paths",
 		`package = pkgs.jq; env.PORT = 80;`:           "must be strings",
 		`package = pkgs.jq; utilities = [ "a; b" ];`:  "list of program names",
 		`package = pkgs.jq; utilities = [ "nmake" ];`: "nothing in `packages` has it",
@@ -182,5 +185,21 @@ func TestBadDefinitions(t *testing.T) {
 				t.Errorf("want an error with %q, got %v", want, err)
 			}
 		})
+	}
+}
+
+func TestANixServerHasTheImageOfThePackageOption(t *testing.T) {
+	flake := needFlake(t)
+	archive := build(t, serverImage(`package = pkgs.jq;`)).Outputs.Out
+	want := decode[struct{ Config any }](t, imageConfig(t, readFile(t, archive))).Config
+
+	described := must(t, onExpr(`{ inherit (pkgs.jq) name; pname = "jq"; version = pkgs.jq.version or null;
+		meta = builtins.intersectAttrs { description = 0; mainProgram = 0; } pkgs.jq.meta or { }; bin = "${pkgs.lib.getBin pkgs.jq}"; }`, "eval", "--json"))
+	stream := onExpr(`import (root + "/nix/from-store.nix")`, "build", "--no-link", "--json")
+	stream.Env = append(stream.Env, fmt.Sprintf(`MCP_BOX_REQUEST={"flake":%q,"nixpkgs":%q,"packages":[%s],"base":false,"program":""}`,
+		flake, os.Getenv("MCP_BOX_NIXPKGS"), described))
+	got := decode[struct{ Config any }](t, imageConfig(t, must(t, exec.Command(build(t, stream).Outputs.Out)))).Config
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %v\nwant %v", got, want)
 	}
 }

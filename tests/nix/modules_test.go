@@ -50,6 +50,7 @@ func TestModulesWriteTheSpec(t *testing.T) {
 			preload := readFile(t, dir+"/preload")
 			for line, want := range map[string]bool{
 				"load mcp-box-guest:": true, "load mcp-box-shell:": true, "load mcp-box-node:": true, "load mcp-box-sqlite:": false,
+				"load mcp-box-python:": true, "load mcp-box-dev:": true, "load mcp-box-browser:": false, "fetch py ": module == "homeManager",
 				"fetch My_jq-": true, "fetch Every.option": module == "homeManager",
 			} {
 				if strings.Contains(preload, line) != want {
@@ -81,7 +82,8 @@ func TestModuleCommandsRunServers(t *testing.T) {
 	}
 	dir := build(t, install("nixos", enabled(`host = "`+startEngine(t)+`";
 		servers.answer = { package = pkgs.jq; args = [ "-n" "6 * 7" ]; };
-		servers.work = { server = "shell"; workspace = "~/work"; secrets.WORD = "cmd:echo open sesame"; };`))).Outputs.Out
+		servers.local.server = "script:${builtins.toFile "s.js" "console.log(7 * 7)"}";
+		servers.work = { base = "node"; server = "shell"; workspace = "~/work"; secrets.WORD = "cmd:echo open sesame"; };`))).Outputs.Out
 
 	// As a client or systemd starts them: with no variable that names the engine or the flake.
 	home := t.TempDir()
@@ -96,6 +98,9 @@ func TestModuleCommandsRunServers(t *testing.T) {
 	must(t, start("bin/mcp-box-work", "--", "bash", "-c", `echo "$WORD" >said`))
 	if said := readFile(t, home+"/work/said"); said != "open sesame\n" {
 		t.Errorf("the secret arrived as %q", said)
+	}
+	if out, err := start("bin/mcp-box-local").CombinedOutput(); err != nil || !strings.Contains(string(out), "49") {
+		t.Errorf("the script in the store gave %q, %v", out, err)
 	}
 	// What is not JSON-RPC goes to stderr.
 	if out, err := start("bin/mcp-box-answer").CombinedOutput(); err != nil || !strings.Contains(string(out), "42") {
@@ -112,6 +117,8 @@ func TestModulesRejectBadValues(t *testing.T) {
 		`servers.a.workspace = /srv/data;`:                      "servers.a.workspace",
 		`servers.a.mounts = [ "/srv" ];`:                        "HOST:PATH",
 		`servers.a.memory = 512;`:                               "size such as",
+		`servers.a.server = "script:./server.py";`:              "starts with / or ~/",
+		`servers.a = { package = pkgs.jq; base = "dev"; };`:     "takes no `base`",
 		`servers.a.cpus = 0;`:                                   "servers.a.cpus",
 		`servers.a.user = "alice";`:                             "UID[:GID]",
 		`servers.a.secrets.T = "hunter2";`:                      "env:VAR",

@@ -39,9 +39,15 @@
         user = "1000:100";
         runtime = "runsc";
         installScripts = true;
+        base = "node";
+        "with" = [ "extra@1" ];
+        program = "other";
       };
+      py.server = "pypi:demo[extra]>=1";
+      local.server = "script:~/tools/server.sh";
       "My_jq-" = {
         package = pkgs.jq;
+        program = "jq";
         args = [
           "-n"
           "6 * 7"

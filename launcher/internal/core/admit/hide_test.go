@@ -156,3 +156,27 @@ func TestAPinThatTheGuestCouldNotTestIsOnTheFolderItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAProjectsEnvFilesStayEmptyWhenTheirLinksGo(t *testing.T) {
+	w := newWorld(t)
+	w.make("p/.env -> keys/real", "p/keys/real", "p/a/.env.local", "p/a/dev.env", "p/.env.example", "p/.env.local.sample",
+		"p/example.env", "p/node_modules/x/.env", "p/environment.py")
+	emptied := func() (plan *Plan, paths []string) {
+		r := w.request("workspace=@/p")
+		r.Project = w.path("@/p")
+		plan, err := w.admitRequest(r)
+		w.must(err)
+		for _, m := range plan.Policy().Mounts {
+			if m.Emptied && !strings.HasPrefix(m.Target, policy.WorkspaceDir) {
+				paths = append(paths, w.short(m.Target))
+			}
+		}
+		return plan, paths
+	}
+	const want = "[@/p/a/.env.local @/p/a/dev.env @/p/keys/real]"
+	plan, before := emptied()
+	w.during(plan, func() { w.must(os.Remove(w.path("@/p/.env"))) })
+	if _, after := emptied(); fmt.Sprint(before) != want || fmt.Sprint(after) != want {
+		t.Errorf("emptied %v and then %v, want %s", before, after, want)
+	}
+}

@@ -209,3 +209,33 @@ func TestToolDecisionsNameTheirRule(t *testing.T) {
 		t.Error("no decision counted as a yes")
 	}
 }
+
+func TestABaseGivesAServerOnlyRoomAndOnlyIfItIsBundled(t *testing.T) {
+	server := labelled("network", "public", "workspace", "ro", "pids", "500", "memory", "1g")
+	for _, c := range []struct {
+		base    []string
+		bundled bool
+		want    string
+	}{
+		{nil, false, "public ro 500 1g"},
+		{[]string{"network", "none", "workspace", "rw", "pids", "900", "memory", "512m"}, true, "public ro 900 1g"},
+		{[]string{"network", "bridge", "workspace", "rw", "pids", "900"}, false, "public ro 500 1g"},
+		{[]string{"network", "none", "memory", "64m"}, false, "none ro 500 64m"},
+	} {
+		p := resolved(t, Request{ServerLabels: server, Labels: labelled(c.base...), Bundled: c.bundled, Flags: Grants{Workspace: "/w"}})
+		if got := fmt.Sprint(p.Network.Value, " ", p.Mounts[0].Mode(), " ", p.Pids.Value, " ", FormatSize(p.Memory.Value)); got != c.want {
+			t.Errorf("%v gives %s, want %s", c.base, got, c.want)
+		}
+	}
+}
+
+func TestAProjectIsReadOnlyUnlessTheUserMountsIt(t *testing.T) {
+	for mount, want := range map[string]string{
+		"/x:/x": "[/x -> /x (ro) /p/a -> /p/a (ro)]", "/p/a:/p/a:rw": "[/p/a -> /p/a (rw)]", "/p:/p": "[/p -> /p (ro)]", "/x:/p/a": "[]",
+	} {
+		p, _, err := Resolve(Request{Project: "/p/a", Flags: Grants{Mounts: []string{mount}}})
+		if got := fmt.Sprint(p.Mounts); got != want || (err != nil) != (want == "[]") {
+			t.Errorf("%s gives %s, %v; want %s", mount, got, err, want)
+		}
+	}
+}

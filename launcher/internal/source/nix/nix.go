@@ -47,7 +47,7 @@ func parse(p Packages) (source.Source, error) {
 		return nil, fmt.Errorf("%d packages are over the limit of %d; join some in a flake", len(all), maxInstallables)
 	}
 	for _, i := range all {
-		if i.flake == "" || i.flake[0] == '-' || strings.ContainsAny(string(i.String()), "^\x00\n") {
+		if i.flake == "" || i.flake[0] == '-' || strings.ContainsAny(i.String(), "^\x00\n") {
 			return nil, fmt.Errorf("%q is not a package of a flake; write one such as nix:nixpkgs#mcp-server-time", i)
 		}
 	}

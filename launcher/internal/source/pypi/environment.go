@@ -174,9 +174,10 @@ func checkTree(t lock.Tree, origin string) error {
 	commit := regexp.MustCompile(`^[^@]+@[0-9a-f]{40}(#.*)?$`)
 	for key, entry := range t {
 		text, _ := entry["version"].(string)
+		_, fromGit := entry["git"]
 		git, _ := entry["git"].(string)
 		_, notGit := repositoryOf(git)
-		byHash := git == "" && version.MatchString(text) && hashes.MatchString(canonical(entry["hashes"]))
+		byHash := !fromGit && version.MatchString(text) && hashes.MatchString(canonical(entry["hashes"]))
 		if key != "" && (!name.MatchString(key) || !byHash && (notGit != nil || !commit.MatchString(git))) {
 			return fmt.Errorf("%s pins the package %.100q neither by hash nor by commit; run mcp-box lock --update",
 				origin, key)

@@ -24,7 +24,7 @@ const (
 
 // parseRequirement reads the forms that uvx takes. A path, an archive or any other URL would not come from an index.
 func parseRequirement(text string) (requirement, error) {
-	form := regexp.MustCompile(`^(?:(` + namePattern + `) *(\[[\w., -]+\])? *)?` +
+	form := regexp.MustCompile(`^(?:(` + namePattern + `) *(\[ *\w[\w.-]*(?: *, *\w[\w.-]*)* *\])? *)?` +
 		`(?:@ *(` + versionPattern + `)|(` + rangePattern + `(?: *, *` + rangePattern + `)*)|(?:@ *)?(git\+.*))?$`)
 	isArchive := regexp.MustCompile(`(?i)\.(whl|zip|tgz|tbz|txz|tar(\.\w+)?)$`)
 	parts := form.FindStringSubmatch(text)

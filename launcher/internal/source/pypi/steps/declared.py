@@ -16,9 +16,10 @@ from urllib.parse import unquote
 
 MAX_DEPTH = 8
 NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
+EXTRAS = r"(?:\[[\w\s.,-]*\])?"
 MARKER = r"""(?:\s*;[\w\s.<>=!~()'"*+-]+)?"""
-FROM_INDEX = re.compile(rf"({NAME})\s*(?:\[[\w\s.,-]*\])?\s*(?:\(?\s*[<>=!~][\w\s.<>=!~,*+-]+\)?)?{MARKER}", re.ASCII)
-FROM_GIT = re.compile(rf"(?:{NAME}\s*(?:\[[\w\s.,-]*\])?\s*@\s*)?git\+https://[\w.:-]+/[\w./~+@#=&-]+{MARKER}", re.ASCII)
+FROM_INDEX = re.compile(rf"({NAME})\s*{EXTRAS}\s*(?:\(?\s*[<>=!~][\w\s.<>=!~,*+-]+\)?)?{MARKER}", re.ASCII)
+FROM_GIT = re.compile(rf"(?:{NAME}\s*{EXTRAS}\s*@\s*)?git\+https://[\w.:-]+/[\w./~+@#=&-]+{MARKER}", re.ASCII)
 ARCHIVE = re.compile(r"\.(whl|zip|tgz|tbz|txz|tar(\.\w+)?)$", re.IGNORECASE)
 INLINE = re.compile(r"^# /// script\s*?\n((?:#(?: .*)?\n)*)# ///\s*?$", re.MULTILINE)
 
@@ -113,8 +114,9 @@ def add_table(document: dict[str, Any], path: Path) -> None:
     sources = {normalise(name) for name in uv.get("sources", {})}
     if not result.locked:  # whose hashes say what each package is, wherever it comes from
         indexes = [index.get("url", "") for index in uv.get("index", []) if not index.get("explicit")]
-        for url in filter(None, [*indexes, uv.get("index-url"), *uv.get("extra-index-url", [])]):
-            check_index(url, path.name)
+        for url in [*indexes, uv.get("index-url"), *uv.get("extra-index-url", [])]:
+            if url:
+                check_index(url, path.name)
     if "project" not in document and set(tool.get("poetry", {}).get("dependencies", {})) - {"python"}:
         fail(f"{path.name} has its dependencies in Poetry's own table; export them to requirements.txt")
     for line in document.get("project", document).get("dependencies", []):
