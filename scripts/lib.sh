@@ -6,7 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 export PATH=$PATH:/usr/sbin:/sbin CGO_ENABLED=0
 
 say() { echo "==> $*" >&2; }
-have() { command -v "$1" >/dev/null; }
+# have PROGRAM, or have /FILE
+have() { [[ $1 == /* && -e $1 ]] || command -v "$1" >/dev/null; }
 
 die() {
 	echo "${0##*/}: $*" >&2

@@ -82,6 +82,12 @@ install_borrowed() {
 	if wants dev; then
 		need make:make g++:g++ /usr/bin/python3-config:python3-dev
 	fi
+	if wants browser; then
+		local fonts=/usr/share/fonts/truetype
+		need /usr/lib/chromium/chromium:chromium cc:gcc /usr/include/errno.h:libc6-dev \
+			$fonts/liberation:fonts-liberation $fonts/dejavu/DejaVuSans.ttf:fonts-dejavu-core \
+			$fonts/wqy/wqy-microhei.ttc:fonts-wqy-microhei $fonts/noto/NotoColorEmoji.ttf:fonts-noto-color-emoji
+	fi
 }
 
 install_uv() {

@@ -125,6 +125,27 @@ compiler() {
 	ln -s "$(readlink -f /usr/bin/as)" "$root/usr/bin/as"
 }
 
+# chromium: the browser itself, without Debian's script, which adds flags and Google's keys.
+chromium() {
+	local own=/usr/lib/chromium modules=(/usr/lib/*-linux-gnu/lib{softokn3,freeblpriv3,nssckbi}.so)
+	search=$own programs chromium
+	helpers $own/chrome_crashpad_handler
+	data $own/{*.pak,*.bin,*.dat,*.json,locales/en-US.pak} $own/lib{EGL.so,GLESv2.so,vk_swiftshader.so,vulkan.so.1}
+	# NSS opens these by name, so ldd does not list them.
+	data "${modules[@]}"
+	loaded_by "${modules[@]}"
+}
+
+# fonts PATH...: files or folders of Debian's TrueType fonts.
+fonts() {
+	local path
+	mkdir -p "$out/share/fonts"
+	for path; do
+		[[ -e /usr/share/fonts/truetype/$path ]] || missing "$path"
+		cp -RL "/usr/share/fonts/truetype/$path" "$out/share/fonts"
+	done
+}
+
 golang() {
 	mkdir -p "$out/bin" "$out/share"
 	cp -RL "$(HOME=$PWD go env GOROOT)" "$out/share/go"

@@ -42,6 +42,7 @@ let
 
   pkgs = {
     inherit lib runCommand;
+    runCommandCC = runCommand; # the host's compiler is on every build's PATH
     stdenv.hostPlatform = {
       inherit system;
       isLinux = true;
@@ -54,8 +55,10 @@ let
 
     bash = borrow "bash" "programs bash sh=bash; data /usr/lib/terminfo /usr/share/terminfo/x /usr/lib/locale/C.utf8";
     cacert = runCommand "cacert" { } "install -D /etc/ssl/certs/ca-certificates.crt $out/etc/ssl/certs/ca-bundle.crt";
+    chromium = borrow "chromium" "chromium";
     coreutils = borrow "coreutils" "programs_of coreutils";
     curl = borrow "curl" "programs curl";
+    dejavu_fonts = borrow "dejavu-fonts" "fonts dejavu/DejaVuSans{,-Bold}.ttf";
     fd = borrow "fd" "programs fd=fdfind";
     findutils = borrow "findutils" "programs find xargs";
     gawk = borrow "gawk" "programs awk";
@@ -71,14 +74,18 @@ let
     go = borrow "go" "golang";
     gzip = borrow "gzip" "programs gzip gunzip zcat";
     jq = borrow "jq" "programs jq";
+    liberation_ttf = borrow "liberation-fonts" "fonts liberation";
     nodejs = borrow "nodejs" "nodejs";
+    noto-fonts-color-emoji = borrow "noto-fonts-color-emoji" "fonts noto/NotoColorEmoji.ttf";
     openssl = borrow "openssl" "libraries libssl.so.3 libcrypto.so.3";
     patchelf = borrow "patchelf" "programs patchelf";
     python3 = borrow "python3" "python";
     ripgrep = borrow "ripgrep" "programs rg";
     sqlite = borrow "sqlite" "programs sqlite3";
     tsx = borrow "tsx" "tsx";
+    util-linux = borrow "util-linux" "programs flock";
     uv = borrow "uv" "uv";
+    wqy_microhei = borrow "wqy-microhei" "fonts wqy/wqy-microhei.ttc";
     zlib = borrow "zlib" "libraries libz.so.1";
 
     buildGoModule = import ./build-go-module.nix { inherit host runCommand; };
