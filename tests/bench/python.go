@@ -23,6 +23,7 @@ func pythonStart() {
 	defer index.Close()
 	for name, value := range map[string]string{
 		"UV_DEFAULT_INDEX": index.URL + "/simple", "UV_CACHE_DIR": scratch + "/uv", "UV_PYTHON_DOWNLOADS": "never",
+		"UV_COMPILE_BYTECODE": "1", // as ours is, whatever this machine's settings
 	} {
 		check(os.Setenv(name, value))
 	}

@@ -159,7 +159,7 @@ func TestALockedScriptKeepsItsDependencies(t *testing.T) {
 	equal(t, "the lock names this machine", strings.Contains(b.read("mcp-box.lock"), b.dir), false)
 	b.write("app/requirements.txt", "dep\r\n")
 	equal(t, "trees to prune", b.prunable(spec), 0)
-	equal(t, "the tools", b.connect("run", "s", "-f", spec).tools(), "t")
+	b.run("run", "s", "-f", spec).ok().lacks("installing")
 	b.write("app/requirements.txt", "dep\nbonus\n")
 	b.run("run", "s", "-f", spec).fails(125, "not those that were locked")
 	b.run("lock", "-f", spec, "--yes").ok(`"bonus"`)

@@ -50,7 +50,7 @@ func TestModulesWriteTheSpec(t *testing.T) {
 			preload := readFile(t, dir+"/preload")
 			for line, want := range map[string]bool{
 				"load mcp-box-guest:": true, "load mcp-box-shell:": true, "load mcp-box-node:": true, "load mcp-box-sqlite:": false,
-				"load mcp-box-python:": true, "load mcp-box-dev:": true, "load mcp-box-browser:": false, "fetch py ": module == "homeManager",
+				"load mcp-box-python:": true, "load mcp-box-dev:": true, "load mcp-box-browser:": false, "fetch py\n": module == "homeManager",
 				"fetch My_jq-": true, "fetch Every.option": module == "homeManager",
 			} {
 				if strings.Contains(preload, line) != want {

@@ -24,9 +24,9 @@ func RealFetch(python string) (*Index, error) {
 	}
 	prefix := filepath.Join(cache, "mcp-box-tests", "fetch-"+FetchVersion+"-"+python)
 	if _, err := os.Stat(prefix + "/complete"); err != nil {
-		// conda-forge's mcp leaves cryptography out.
+		// conda-forge's mcp leaves cryptography out, and a later soupsieve refuses Debian 12's Python.
 		create := exec.Command("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge",
-			"python="+python, "mcp-server-fetch="+FetchVersion, "mcp=1.28.1", "cryptography")
+			"python="+python, "mcp-server-fetch="+FetchVersion, "mcp=1.28.1", "cryptography", "soupsieve<3")
 		if out, err := create.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("micromamba: %w\n%s", err, out)
 		}

@@ -167,7 +167,7 @@ func TestAProjectsEnvFilesStayEmptyWhenTheirLinksGo(t *testing.T) {
 		plan, err := w.admitRequest(r)
 		w.must(err)
 		for _, m := range plan.Policy().Mounts {
-			if m.Emptied && !strings.HasPrefix(m.Target, policy.WorkspaceDir) {
+			if m.Emptied && m.Target == m.Hides {
 				paths = append(paths, w.short(m.Target))
 			}
 		}
