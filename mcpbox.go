@@ -2,7 +2,7 @@
 package mcpbox
 
 import (
-	_ "embed"
+	"embed"
 	"strings"
 )
 
@@ -17,6 +17,11 @@ func Version() string { return strings.TrimSpace(version) }
 //
 //go:embed nix/images.json
 var Images []byte
+
+// Catalog has a file, catalog/NAME.toml, for each well-known server.
+//
+//go:embed catalog/*.toml
+var Catalog embed.FS
 
 // These are set with the linker's -X flag. A plain go build leaves them alone.
 var (

@@ -19,6 +19,7 @@ let
 
   packageOf = found: {
     inherit (found) name pname version meta;
+    type = "derivation";
     outPath = builtins.storePath found.bin;
   };
   packages = map packageOf request.packages;

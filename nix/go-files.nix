@@ -34,6 +34,7 @@ let
     in
     if package == "" then
       [
+        ../catalog
         ../mcpbox.go
         ../VERSION
         ./images.json

@@ -10,6 +10,7 @@ let
     ../flake.nix
     ../flake.lock
     ../VERSION
+    ../catalog
     ../launcher
     ../nix
     ../servers

@@ -80,7 +80,7 @@ install_borrowed() {
 		install_uv
 	fi
 	if wants dev; then
-		need make:make g++:g++ /usr/bin/python3-config:python3-dev
+		need make:make g++:g++ /usr/bin/python3-config:python3-dev patch:patch ps:procps unzip:unzip xz:xz-utils
 	fi
 	if wants browser; then
 		local fonts=/usr/share/fonts/truetype

@@ -112,7 +112,7 @@ python() {
 
 compiler() {
 	local files own
-	programs cc gcc c++ g++ as ld ar ranlib
+	programs cc gcc c++ g++ as ld ar ranlib "$(/usr/bin/gcc -dumpmachine)"-g{cc,++} # the last are Python's names
 	own=$(dirname "$(/usr/bin/gcc -print-libgcc-file-name)")
 	mapfile -t files < <(dpkg -L libc6-dev linux-libc-dev "libstdc++-${own##*/}-dev" | grep -E '^/usr/(include|lib)/')
 	printf '%s\n' "${files[@]}" | tar -c --no-recursion -T - 2>/dev/null | tar -C "$root" -x

@@ -59,6 +59,7 @@ let
     coreutils = borrow "coreutils" "programs_of coreutils";
     curl = borrow "curl" "programs curl";
     dejavu_fonts = borrow "dejavu-fonts" "fonts dejavu/DejaVuSans{,-Bold}.ttf";
+    diffutils = borrow "diffutils" "programs diff cmp";
     fd = borrow "fd" "programs fd=fdfind";
     findutils = borrow "findutils" "programs find xargs";
     gawk = borrow "gawk" "programs awk";
@@ -69,6 +70,7 @@ let
     '';
     gnugrep = borrow "gnugrep" "programs grep egrep fgrep";
     gnumake = borrow "gnumake" "programs make";
+    gnupatch = borrow "gnupatch" "programs patch";
     gnused = borrow "gnused" "programs sed";
     gnutar = borrow "gnutar" "programs tar";
     go = borrow "go" "golang";
@@ -79,13 +81,17 @@ let
     noto-fonts-color-emoji = borrow "noto-fonts-color-emoji" "fonts noto/NotoColorEmoji.ttf";
     openssl = borrow "openssl" "libraries libssl.so.3 libcrypto.so.3";
     patchelf = borrow "patchelf" "programs patchelf";
+    procps = borrow "procps" "programs ps";
     python3 = borrow "python3" "python";
     ripgrep = borrow "ripgrep" "programs rg";
     sqlite = borrow "sqlite" "programs sqlite3";
     tsx = borrow "tsx" "tsx";
+    unzip = borrow "unzip" "programs unzip";
     util-linux = borrow "util-linux" "programs flock";
     uv = borrow "uv" "uv";
+    which = borrow "which" "programs which";
     wqy_microhei = borrow "wqy-microhei" "fonts wqy/wqy-microhei.ttc";
+    xz = borrow "xz" "programs xz unxz";
     zlib = borrow "zlib" "libraries libz.so.1";
 
     buildGoModule = import ./build-go-module.nix { inherit host runCommand; };

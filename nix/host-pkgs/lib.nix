@@ -66,7 +66,10 @@ let
     getBin = package: package;
     makeLibraryPath = packages: builtins.concatStringsSep ":" (map (package: "${package}/lib") packages);
     getExe = package: getExe' package (package.meta.mainProgram or (getName package));
-    getExe' = package: program: "${package}/bin/${program}";
+    getExe' =
+      package: program:
+      assert package.type or null == "derivation";
+      "${package}/bin/${program}";
 
     licenses.mit.spdxId = "MIT";
 

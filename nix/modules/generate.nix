@@ -60,13 +60,13 @@ let
     { }
   ];
 
-  # The options that went into a server's image, and so not into the spec.
-  inImage = server: [ "package" ] ++ lib.optional (server.package != null) "program";
+  # The options that have had their effect by now, and so are not in the spec.
+  usedUp = server: [ "catalog" "package" ] ++ lib.optional (server.package != null) "program";
 
   specEntry =
     name: server:
     lib.mapAttrs' (key: lib.nameValuePair (toKebabCase key)) (
-      lib.filterAttrs (key: value: !lib.elem key (inImage server) && !lib.elem value unset) server
+      lib.filterAttrs (key: value: !lib.elem key (usedUp server) && !lib.elem value unset) server
     )
     // {
       server = targets.${name};

@@ -1,5 +1,5 @@
-# The options of one server: the spec's keys in camel case, and `package`.
-{ lib, ... }:
+# The options of one server: the spec's keys in camel case, `catalog` and `package`.
+{ config, lib, ... }:
 let
   inherit (lib) mkOption types;
 
@@ -52,12 +52,29 @@ let
       default = false;
       inherit description;
     };
+
+  catalogNames = map (lib.removeSuffix ".toml") (lib.attrNames (builtins.readDir ../../catalog));
+  known = if config.catalog == null then { } else lib.importTOML (../../catalog + "/${config.catalog}.toml");
+  proposed = key: change: lib.mkIf (known ? ${key}) (lib.mkDefault (change known.${key}));
+  argument = word: lib.replaceStrings [ "\${" ] [ "\${mcp-box:" ] (if word == "." then "\${project}" else word);
 in
 {
+  # Hosts and variables add to the user's; all else gives way to them.
+  config = lib.genAttrs [ "server" "base" "program" "network" "project" "state" ] (key: proposed key lib.id) // {
+    installScripts = proposed "install-scripts" lib.id;
+    args = proposed "args" (map argument);
+    allowHosts = known.hosts or [ ];
+    env = lib.mapAttrs (_: lib.mkDefault) known.env or { };
+  };
+
   options = {
     server = optional serverWord "npm:@modelcontextprotocol/server-memory" ''
       What to run: a bundled server's name, `npm:PACKAGE`, `pypi:PACKAGE`, `script:PATH`,
       `nix:INSTALLABLE`, `image:REF` or `archive:FILE`. Unset, it is the attribute's name.
+    '';
+    catalog = optional (types.enum catalogNames) "playwright" ''
+      A well-known server, whose entry in the catalog gives the defaults of the
+      other options: its package, base, arguments, hosts and variables.
     '';
     package = optional types.package (lib.literalExpression "pkgs.mcp-server-time") ''
       A package whose main program is the server, in place of `server`. It is
@@ -73,9 +90,11 @@ in
     exec = flag "Whether `args` is a command to run in place of the image's server.";
 
     workspace = optional hostPath "~/notes:ro" "The folder to mount at /workspace, as `DIR[:ro]`.";
-    mounts = list (text "string of the form HOST:PATH[:rw], both paths absolute" (
-      matches "~?/.*:/.*"
-    )) [ "/srv/docs:/docs" ] "Other folders and files to mount, read-only unless `:rw` is added.";
+    project = optional (types.enum [
+      "rw"
+      "ro"
+    ]) "ro" "How to mount the folder that the client starts the server in, at its own path.";
+    mounts = list (text "string of the form HOST[:PATH][:rw], with absolute paths" isHostPath) [ "/srv/docs:/docs" ] "Other folders and files to mount, read-only unless `:rw` is added.";
     hide = list types.nonEmptyStr [ "**/.env" ] "Globs of paths in the mounted folders that cannot be read or changed.";
     unsafeMount = flag "Whether to mount paths that are normally refused, such as the home folder.";
     allowGitWrite = flag "Whether the server may write to the workspace's `.git`.";

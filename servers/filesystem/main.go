@@ -11,15 +11,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
 
 const (
-	workspace = "/workspace"
-	usage     = "usage: filesystem [--max-result BYTES] [DIRECTORY...]"
+	usage = "usage: filesystem [--max-result BYTES] [DIRECTORY...]"
 
 	// A result holds its text twice, and must fit in a line of 10 MiB.
 	minResult, maxResult = 1000, 4_000_000
@@ -35,7 +34,7 @@ type server struct {
 }
 
 func main() {
-	s, err := newServer(os.Args[1:], workspace, os.Stderr)
+	s, err := newServer(os.Args[1:], serve.Folder(), os.Stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Println(usage)
 		return
@@ -69,6 +68,9 @@ func newServer(args []string, workspace string, warnings io.Writer) (*server, er
 	}
 	if len(dirs) == 0 {
 		dirs = []string{workspace}
+		if os.Getenv("MCP_BOX_PROJECT") != "" && os.Getenv("MCP_BOX_WORKSPACE") != "none" {
+			dirs = slices.Compact(append(dirs, serve.Workspace))
+		}
 	}
 	for _, dir := range dirs {
 		if err := s.add(dir); err != nil {
@@ -78,14 +80,14 @@ func newServer(args []string, workspace string, warnings io.Writer) (*server, er
 	if len(s.roots) == 0 {
 		return nil, fmt.Errorf("none of the directories can be used; in a sandbox, the granted one is %s", workspace)
 	}
-	for host := range strings.SplitSeq(os.Getenv("MCP_BOX_HOST_WORKSPACE"), "\n") {
+	for _, host := range serve.HostPaths() {
 		s.addHostLocation(host, workspace)
 	}
 	for _, r := range s.roots {
 		if r.path != workspace {
 			continue
 		}
-		switch os.Getenv("MCP_BOX_WORKSPACE") {
+		switch serve.Mode(os.Getenv) {
 		case "ro":
 			r.readOnly = true
 		case "none":

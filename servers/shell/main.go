@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
@@ -56,8 +55,8 @@ func configure(timeout float64, args []string) (*shell, error) {
 	return &shell{
 		dir:       dir,
 		timeout:   timeout,
-		workspace: "/workspace",
-		hostPaths: strings.FieldsFunc(os.Getenv("MCP_BOX_HOST_WORKSPACE"), func(r rune) bool { return r == '\n' }),
+		workspace: serve.Workspace,
+		hostPaths: serve.HostPaths(),
 		notes:     sandboxNotes(os.Getenv),
 	}, nil
 }
@@ -67,11 +66,11 @@ func configure(timeout float64, args []string) (*shell, error) {
 func sandboxNotes(getenv func(string) string) string {
 	notes := map[string]string{
 		"none": " No workspace is mounted: files are lost when the server stops.",
-		"ro":   " /workspace is read-only; use /tmp for scratch files.",
-		"rw":   " Files in /workspace are kept.",
-	}[getenv("MCP_BOX_WORKSPACE")]
+		"ro":   " " + serve.Folder() + " is read-only; use /tmp for scratch files.",
+		"rw":   " Files in " + serve.Folder() + " are kept.",
+	}[serve.Mode(getenv)]
 	return notes + map[string]string{
-		"none":   " There is no network.",
+		"none":   " There is no network until the user grants a host.",
 		"hosts":  " Only hosts that the user granted are reachable.",
 		"public": " The public web is reachable, by host name.",
 	}[getenv("MCP_BOX_NETWORK")]

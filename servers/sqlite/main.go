@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	workspace = "/workspace"
-	usage     = "usage: sqlite [--db FILE] [--max-rows N] [--timeout DURATION]"
+	usage = "usage: sqlite [--db FILE] [--max-rows N] [--timeout DURATION]"
 )
 
 type server struct {
@@ -33,7 +32,7 @@ type server struct {
 }
 
 func main() {
-	s, err := newServer(os.Args[1:], workspace)
+	s, err := newServer(os.Args[1:], serve.Folder())
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Println(usage)
 		return
@@ -74,7 +73,7 @@ func newServer(args []string, workspace string) (*server, error) {
 	s.db.path = fromHost(path, workspace)
 
 	inWorkspace := strings.HasPrefix(s.db.path, workspace+"/")
-	switch os.Getenv("MCP_BOX_WORKSPACE") {
+	switch serve.Mode(os.Getenv) {
 	case "ro":
 		s.db.grantedReadOnly = inWorkspace
 	case "none":
@@ -90,7 +89,7 @@ func fromHost(path, workspace string) string {
 	if strings.HasPrefix(path, workspace+"/") {
 		return path
 	}
-	for host := range strings.SplitSeq(os.Getenv("MCP_BOX_HOST_WORKSPACE"), "\n") {
+	for _, host := range serve.HostPaths() {
 		if rel, ok := strings.CutPrefix(path, filepath.Clean(host)+"/"); ok {
 			return filepath.Join(workspace, rel)
 		}

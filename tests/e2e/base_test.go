@@ -141,8 +141,10 @@ func TestAStartNeverBuildsAFlakeThatASandboxCouldWrite(t *testing.T) {
 		nixpkgs = "nixpkgs"
 	}
 	b.write("flake/flake.nix", `{ inputs.nixpkgs.url = "`+nixpkgs+`"; outputs = { nixpkgs, ... }: { packages = builtins.mapAttrs (_: pkgs: {
-	  default = pkgs.jq // { pname = "mine"; version = "4.2"; meta.mainProgram = "jq"; }; }) nixpkgs.legacyPackages; }; }`)
-	b.sh("true", "-w", "flake").ok()
+	  default = pkgs.jq // { pname = "mine"; version = "4.2"; meta.mainProgram = "jq"; };
+	  forged = pkgs.jq // { lib.outPath = "/etc"; }; }) nixpkgs.legacyPackages; }; }`)
+	b.sh("true", "-w", "flake/part").ok()
+	b.run("build", "nix:./flake#forged").fails(125, `names "/etc" as an output`)
 	b.run("run", "nix:./flake", "--", "-n", "6 * 7").fails(125, "a sandbox could have changed", "mcp-box build")
 	built := b.run("build", "--json", "nix:./flake").ok().json()
 	testImages.Store(built.Get("0.image").Str, true)

@@ -130,10 +130,11 @@ func TestFailedPythonInstallsLeaveNothing(t *testing.T) {
 	i.publish("spoilt", "1.0", "", nil)
 	i.Spoil(pypi.Wheel("spoilt", "1.0", "", nil))
 	b.run("build", "pypi:absent").fails(125, "cannot install absent", "check its name")
+	b.run("build", "pypi:demo[mroe]").fails(125, "extra named `mroe`")
 	b.run("build", "pypi:unbuilt").fails(125, "no wheel", "--install-scripts")
 	b.run("build", "pypi:future").fails(125, "another Python", "--base")
 	b.run("build", "pypi:spoilt").fails(125, "not the one that its hash names")
-	b.with("UV_INDEX_MY_CORP_PASSWORD=not-the-password").run("build", "pypi:demo").fails(125, "refused the login")
+	b.with("UV_INDEX_MY_CORP_PASSWORD=not-the-password").run("build", "pypi:demo").fails(125, "needs a login, or refused it")
 	equal(t, "the store", b.environments(), "")
 
 	stall := make(chan struct{})
@@ -161,6 +162,12 @@ func TestBuildsUseAPrivateIndexWithoutItsLogin(t *testing.T) {
 	contains(t, i.asked(), "/simple/late/ "+indexPassword)
 	equal(t, "files that hold the password", fmt.Sprint(grep(b.state(), indexPassword)), "[]")
 	equal(t, "the store", b.environments(), "name tree")
+
+	// Resolving may build versions that are then not chosen, so a lock never takes that tree for its own.
+	spec := b.write("mcp-box.yaml", "version: 1\nservers: {u: {server: 'pypi:unbuilt', install-scripts: true}}")
+	b.run("allow", "-f", spec).ok()
+	b.run("lock", "-f", spec).ok().lacks("installing")
+	b.run("build", "--missing", "-f", spec).ok("installing")
 }
 
 func TestAGitSourceIsPinnedToItsCommit(t *testing.T) {

@@ -48,13 +48,13 @@ try { fs.writeFileSync(__dirname + "/new", ""); console.log("wrote") } catch (e)
 console.log("in " + process.cwd(), "with " + process.env.KEY)`)
 	app := b.path("app")
 	b.script("app/src/look.js", "--env-file", "app/.env", "--", "data.txt", ".env", "src/.env.local", "prod.env", ".env.test", ".env.example", "../beside.txt").ok(
-		"data.txt has [KEY=data.txt]", ".env has []", ".env.local has []", "prod.env has []", ".env.test has []",
+		"data.txt has [KEY=data.txt]", "\n.env has [#", ".env.local has [#", "prod.env has [#", ".env.test has [#",
 		".env.example has [KEY=.env.example]", "../beside.txt ENOENT", "EROFS", "in "+app+" with .env")
 	b.run("verify", "script:app/src/look.js").ok(app+" (ro)", "empty: "+app+"/.env")
 
 	// Each of those works once it is granted, but an env file stays empty wherever it shows.
 	b.script("app/src/look.js", "-w", "app", "--mount", app+":"+app+":rw", "--mount", "beside.txt:/beside.txt", "--", "/beside.txt", ".env").ok(
-		"has [outside]", ".env has []", "wrote", "in /workspace")
+		"has [outside]", ".env has [#", "wrote", "in /workspace")
 }
 
 func TestAScriptsProjectIsNeverTheHomeFolder(t *testing.T) {
@@ -76,7 +76,7 @@ func TestASandboxCannotWidenAScriptsProject(t *testing.T) {
 	b.write("tools/other.js", "")
 	b.write("tools/app/package.json", "{}")
 	b.write("tools/app/s.js", `console.log("above:", require("fs").existsSync(__dirname + "/../../private.txt"))`)
-	b.script("tools/app/s.js").ok("above: false")
+	b.run("allow", "-f", b.write("mcp-box.yaml", "version: 1\nservers: {s: {server: 'script:tools/app/s.js'}}")).ok("project: " + b.path("tools/app"))
 	b.sh("rm app/package.json", "-w", "tools").ok()
 	r := b.script("tools/app/s.js").ok("above: false", "a sandbox may have brought about")
 	b.sh("mv app/s.js kept.js; ln -s ../other.js app/s.js", "-w", "tools").ok()
@@ -88,6 +88,22 @@ func TestASandboxCannotWidenAScriptsProject(t *testing.T) {
 	_, record, _ := strings.Cut(r.stderr, "if that is meant, remove ")
 	must(t, os.Remove(strings.Fields(record)[0]))
 	b.script("tools/app/s.js").ok("above: true")
+}
+
+func TestASandboxCannotUncoverAnEnvFile(t *testing.T) {
+	b := newBox(t)
+	onlyOnDocker(t)
+	b.write("app/package.json", "{}")
+	b.write("app/.env", "KEY=top-secret")
+	b.write("app/example/.env", "KEY=deep-secret")
+	b.write("app/src/s.js", "")
+	attempt := func(command string, more ...string) result {
+		return b.script("app/src/s.js", append(more, "-w", "app", "--exec", "--", "bash", "-c", command)...)
+	}
+	attempt("echo {} >src/package.json; chmod 0 example").ok()
+	attempt("chmod 755 example; cat .env example/.env; true").ok("mcp-box hides this file").lacks("-secret")
+	must(t, os.Chmod(b.path("app/example"), 0o755))
+	attempt("cat .env example/.env", "--hide", "!**/.env").ok("top-secret", "deep-secret")
 }
 
 func TestAPythonScriptGetsWhatItDeclares(t *testing.T) {
@@ -110,17 +126,37 @@ func TestAPythonScriptGetsWhatItDeclares(t *testing.T) {
 	b.write("my req/more/é.txt", "bonus\n")
 	b.script("my req/s.py").ok("installing", "has bonus=1.0.")
 
-	b.write("proj/pyproject.toml", "[project]\nname = 'proj'\nversion = '3.1'\nrequires-python = '>=3.9'\ndependencies = ['dep']\n[dependency-groups]\ndev = ['bonus']\n")
+	b.write("proj/pyproject.toml", "[project]\nname = 'proj'\nversion = '3.1'\nrequires-python = '>=3.9'\ndependencies = ['dep']\nscripts.serve = 'proj.server:sys.exit'\n[dependency-groups]\ndev = ['bonus']\n")
 	b.write("proj/src/proj/__init__.py", "")
 	b.write("proj/src/proj/part.py", "")
 	b.write("proj/src/proj/server.py", "from . import part\nimport proj.part\n"+show)
 	b.script("proj/src/proj/server.py").ok("has dep=1.0 proj=3.1.")
+	b.script("proj/pyproject.toml", "--program", "serve").ok("has dep=1.0 proj=3.1.").lacks("installing")
 	b.run("run", "shell", "--base", "python", "-w", "proj", "--allow-host", "localhost:"+i.port, "--ca-file", i.ca, "-e", "UV_INDEX_A_USERNAME=me",
 		"-e", "UV_INDEX_A_PASSWORD="+indexPassword, "--", "uv", "lock", "--default-index", "a="+i.url).ok()
 	i.publish("dep", "1.1", "", nil)
+	i.publish("dep", "1.0+local", "", nil)
 	b.script("proj/src/proj/server.py").ok("installing", "has dep=1.0 proj=3.1.")
 	i.publish("dep", "1.0", "Summary: replaced", nil)
 	b.run("build", "script:proj/src/proj/server.py").fails(125, "not the one that its hash names")
+}
+
+func TestAMemberOfAUVWorkspaceGetsItsLockAndSiblings(t *testing.T) {
+	b := newBox(t)
+	onlyOnDocker(t)
+	i := newPythonIndex(t, b)
+	i.set(func() { i.open = true })
+	b = i.configure(b)
+	b.write("mono/.env", "KEY=secret")
+	b.write("mono/pyproject.toml", "[tool.uv.workspace]\nmembers = ['*']\n[tool.uv.sources]\ncore = {workspace = true}\n")
+	b.write("mono/core/pyproject.toml", "[project]\nname = 'core'\nversion = '1'\ndependencies = ['dep']\n")
+	b.write("mono/core/src/core.py", "from importlib.metadata import version\nprint('dep', version('dep'), open('../.env').read(3))")
+	b.write("mono/srv/pyproject.toml", "[project]\nname = 'srv'\nversion = '1'\ndependencies = ['core']\n")
+	b.write("mono/srv/main.py", "import core")
+	b.run("run", "shell", "--base", "python", "-w", "mono", "--allow-host", "localhost:"+i.port, "--ca-file", i.ca, "--", "uv", "lock", "--default-index", i.url).ok()
+	i.publish("dep", "2.0", "", nil)
+	b.script("mono/srv/main.py").fails(2, "--mount "+b.path("mono"))
+	b.script("mono/srv/main.py", "--mount", "mono").ok("dep 1.0 # m")
 }
 
 func TestAProjectsFilesCannotSteerItsInstall(t *testing.T) {
@@ -130,20 +166,25 @@ func TestAProjectsFilesCannotSteerItsInstall(t *testing.T) {
 	b = i.configure(b)
 	b.write("app/s.py", "import dep")
 	b.write("app/.env", "TOKEN is-in-the-env-file")
+	b.write("app/token", "TOKEN-of-its-own")
 	b.write("app/keys/a", "TOKEN is-hidden")
 	for text, want := range map[string]string{
 		"--index-url https://other.test/simple\ndep":        "a project's own indexes are not used",
 		"dep @ " + i.url + "/x.whl#${UV_INDEX_I0_PASSWORD}": "neither a package of an index nor git+https",
 		"dep @ git+https://other.test/repo":                 "--install-scripts",
+		"-r token":                                          "not hidden",
+		"-r .env":                                           "not hidden",
 		"-r keys/a":                                         "not hidden",
-		"-r .env\n-r " + b.write("outside.txt", "dep"):      "must be in the script's project",
+		"-r " + b.write("outside.txt", "dep"):               "must be in the script's project",
 	} {
 		b.write("app/requirements.txt", text)
-		b.script("app/s.py", "--hide", "keys").lacks("TOKEN").fails(125, want)
+		b.script("app/s.py", "-w", "app:ro", "--hide", "/workspace/keys", "--secret", "T=file:app/token").lacks("TOKEN").fails(125, want)
 	}
 	equal(t, "requests", i.asked(), "")
 	b.write("app/requirements.txt", "--index-url "+i.url+"/\ndep")
 	b.script("app/s.py").ok()
+	b.write("app/requirements.txt", "dep==1.0.0 \\\n  --hash=sha256:"+strings.Repeat("0", 64))
+	b.script("app/s.py").fails(125, "not the one that its hash names")
 }
 
 func TestALockedScriptKeepsItsDependencies(t *testing.T) {
@@ -157,11 +198,11 @@ func TestALockedScriptKeepsItsDependencies(t *testing.T) {
 	b.run("allow", "-f", spec).ok("reads its project: " + b.path("app"))
 	b.run("lock", "-f", spec).ok()
 	equal(t, "the lock names this machine", strings.Contains(b.read("mcp-box.lock"), b.dir), false)
-	b.write("app/requirements.txt", "dep\r\n")
+	b.write("app/requirements.txt", "# a comment\r\ndep\r\n")
 	equal(t, "trees to prune", b.prunable(spec), 0)
 	b.run("run", "s", "-f", spec).ok().lacks("installing")
 	b.write("app/requirements.txt", "dep\nbonus\n")
-	b.run("run", "s", "-f", spec).fails(125, "not those that were locked")
+	b.run("run", "s", "-f", spec).fails(125, "does not pin the dependencies of s.py")
 	b.run("lock", "-f", spec, "--yes").ok(`"bonus"`)
 	equal(t, "trees to prune", b.prunable(spec), 1)
 	equal(t, "the tools", b.connect("run", "s", "-f", spec).tools(), "t")

@@ -1,6 +1,7 @@
 package nix_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,6 +46,10 @@ func TestModulesWriteTheSpec(t *testing.T) {
 			}
 			if want := map[string]any{"server": "shell"}; !reflect.DeepEqual(servers["shell"], want) {
 				t.Errorf("a server with nothing set is %v", servers["shell"])
+			}
+
+			if got := fmt.Sprint(servers["known"]); got != "map[allow-hosts:[localhost:5432] args:[${mcp-box:DATABASE_URL}] server:npm:@modelcontextprotocol/server-postgres]" {
+				t.Errorf("a server from the catalog is %s", got)
 			}
 
 			preload := readFile(t, dir+"/preload")
@@ -115,7 +120,8 @@ func TestModulesRejectBadValues(t *testing.T) {
 		`servers.a.allow-hosts = [ ];`:                          "does not exist",
 		`servers.a.workspace = "./data";`:                       "starts with / or ~/",
 		`servers.a.workspace = /srv/data;`:                      "servers.a.workspace",
-		`servers.a.mounts = [ "/srv" ];`:                        "HOST:PATH",
+		`servers.a.mounts = [ "srv" ];`:                         "HOST[:PATH]",
+		`servers.a.catalog = "absent";`:                         "servers.a.catalog",
 		`servers.a.memory = 512;`:                               "size such as",
 		`servers.a.server = "script:./server.py";`:              "starts with / or ~/",
 		`servers.a = { package = pkgs.jq; base = "dev"; };`:     "takes no `base`",

@@ -10,6 +10,7 @@ pkgs.buildGoModule (
     inherit (go) version;
     src = go.source [
       ../../VERSION
+      ../../catalog
       ../../nix/images.json
       ../../tests
       (go.goFiles ../..)

@@ -21,7 +21,7 @@ func (c *allowCmd) Run(in *invocation) error {
 		return err
 	}
 	review.Print(os.Stdout, scope)
-	if err := scope.Spec.Approve(); err != nil {
+	if err := review.Approve(scope); err != nil {
 		return err
 	}
 	ui.Infof("allowed %s as it is now", scope.Spec.Path)

@@ -17,7 +17,7 @@ type configCmd struct {
 	Server string `arg:"" optional:"" help:"The server, as for run; without one, every server of the spec."`
 	grantFlags
 	Name   string `placeholder:"NAME" help:"What the client calls the server."`
-	Client string `placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode or openclaw."`
+	Client string `placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, copilot, windsurf, zed, codex, gemini, opencode or openclaw."`
 	Write  bool   `xor:"change" help:"Fetch the server, then merge the entry into the client's file."`
 	Remove bool   `xor:"change" help:"Take the entry out of the client's file."`
 	Scope  string `enum:"user,project" default:"user" help:"The client's file for the user, or for the project in this folder."`
@@ -45,13 +45,17 @@ func (c *configCmd) Run(in *invocation) (err error) {
 		return c.remove(client, scope)
 	}
 
-	targets, err := scope.Each(c.request(in, c.Server), scope.Target)
+	targets, err := scope.Each(c.requestForClient(in, c.Server), scope.Target)
 	if err != nil {
 		return err
 	}
+	project := client.ProjectOf(state.Absolute(c.Path), state.Home())
+	if c.Scope == "project" && c.Path == "" {
+		project = state.Absolute(".")
+	}
 	entries := make([]clients.Entry, len(targets))
 	for i, t := range targets {
-		if entries[i], err = entry.For(t); err != nil {
+		if entries[i], err = entry.For(t, client, project); err != nil {
 			return err
 		}
 		entries[i].Name = cmp.Or(c.Name, entries[i].Name)

@@ -6,7 +6,9 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -27,20 +29,42 @@ func (f specFlag) open(in *invocation, server string) (launch.Scope, error) {
 func (f specFlag) require(in *invocation) (launch.Scope, error) {
 	c, err := f.open(in, "")
 	if err == nil && c.Spec == nil {
-		err = ui.Usagef("there is no spec; name one with -f, or create %s", spec.DefaultPath())
+		err = ui.Usagef("there is no spec; name one with -f, or create %s with mcp-box add", spec.DefaultPath())
 	}
 	return c, err
 }
 
 type grantFlags struct {
 	specFlag
-	Exec   bool          `help:"Run the words after -- as a command, not as the server's arguments."`
-	MCP    bool          `name:"mcp" help:"Treat that command as an MCP server, so that the audit log, tool rules and lock apply."`
-	Grants policy.Grants `embed:"" group:"Grants:"`
+	Exec       bool          `help:"Run the words after -- as a command, not as the server's arguments."`
+	MCP        bool          `name:"mcp" help:"Treat that command as an MCP server, so that the audit log, tool rules and lock apply."`
+	ProjectDir string        `placeholder:"DIR" help:"The folder for --project; by default, the one that mcp-box is started in."`
+	Grants     policy.Grants `embed:"" group:"Grants:"`
 }
 
 func (g grantFlags) request(in *invocation, server string) launch.Request {
-	return launch.Request{Server: server, Grants: g.Grants, Words: in.words, Exec: g.Exec, MCP: g.MCP}
+	return launch.Request{
+		Server: server, Grants: g.Grants, Words: in.words, Exec: g.Exec, MCP: g.MCP, ProjectDir: host.ProjectDir(g.ProjectDir),
+	}
+}
+
+// requestForClient leaves the project to the client, unless the user names one.
+func (g grantFlags) requestForClient(in *invocation, server string) launch.Request {
+	r := g.request(in, server)
+	if g.ProjectDir == "" {
+		r.ProjectDir = ""
+	}
+	return r
+}
+
+// specPath is the spec that a command writes to: the one that -f names, or the project's, or the user's.
+func specPath(named, project string) string {
+	if named != "" {
+		return state.Absolute(named)
+	} else if project != "" {
+		return spec.InProject(project)
+	}
+	return spec.DefaultPath()
 }
 
 func (g grantFlags) target(in *invocation, server string) (*launch.Target, error) {
@@ -48,7 +72,11 @@ func (g grantFlags) target(in *invocation, server string) (*launch.Target, error
 	if err != nil {
 		return nil, err
 	}
-	return c.Target(g.request(in, server))
+	t, err := c.Target(g.request(in, server))
+	if err == nil && g.ProjectDir != "" && t.Policy.Project.Value == "" {
+		ui.Warnf("--project-dir grants nothing by itself; add --project rw or --project ro")
+	}
+	return t, err
 }
 
 type jsonFlag struct {

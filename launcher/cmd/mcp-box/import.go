@@ -1,9 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"os"
+	"slices"
 
-	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/importer"
@@ -11,63 +12,91 @@ import (
 )
 
 type importCmd struct {
-	Client string `required:"" placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode or openclaw."`
-	Scope  string `enum:"user,project,local" default:"user" help:"The client's servers for the user, for the project in this folder, or (claude-code) local to it."`
-	Path   string `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
-	File   string `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one."`
-	Write  bool   `help:"Fetch the servers, add them to the spec, and make their entries run mcp-box."`
+	Client string  `placeholder:"NAME" help:"One client, as for config; without one, all that are on this machine."`
+	Scope  *string `enum:"user,project,local" placeholder:"SCOPE" help:"user, project (this folder's files) or local (Claude Code's for this folder); by default user, or with no client all three."`
+	Path   string  `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
+	File   string  `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one or the project's."`
+	Write  bool    `help:"Start each server once, add it to the spec, and make its entry run mcp-box."`
 	jsonFlag
 }
 
+func (importCmd) Help() string {
+	return "Without --write it only shows what it would do." + examples("import", "import --client cursor --write")
+}
+
 func (c *importCmd) Run(in *invocation) error {
-	from, err := c.source(in)
+	files, err := c.files()
 	if err != nil {
 		return ui.Usagef("%w", err)
 	}
-	specPath := spec.DefaultPath()
-	if c.File != "" {
-		specPath = state.Absolute(c.File)
-	}
-	plan, err := importer.NewPlan(from, specPath)
-	if err != nil {
-		return err
-	}
-	var result importer.Result
-	if c.Write {
-		if result, err = plan.Apply(in.ctx); err != nil {
+	reports, passed, one := []importer.Report{}, true, c.Client != "" || c.Path != ""
+	for _, f := range files {
+		report, err := c.importFile(in, f)
+		if err != nil && (one || in.ctx.Err() != nil) {
 			return err
+		} else if err != nil { // one client's file does not hold up the others
+			ui.Error(err)
+		} else {
+			reports = append(reports, report)
 		}
+		passed = passed && err == nil && report.Failed == 0
 	}
-	if report := plan.Report(result); !c.JSON {
-		report.Print(os.Stdout)
-	} else if err := ui.JSON(os.Stdout, report); err != nil {
-		return err
+	switch {
+	case !c.JSON:
+		importer.Print(os.Stdout, reports)
+	case one:
+		err = ui.JSON(os.Stdout, reports[0])
+	default:
+		err = ui.JSON(os.Stdout, map[string]any{"imports": reports})
 	}
-	return findings(result.Unfetched == 0)
+	return cmp.Or(err, findings(passed))
 }
 
-func (c *importCmd) source(in *invocation) (from importer.Source, err error) {
-	from.Host = in.host
-	if from.Client, err = clients.Lookup(c.Client); err != nil {
-		return from, err
+func (c *importCmd) importFile(in *invocation, f clients.File) (importer.Report, error) {
+	from := importer.Source{Client: f.Client, Path: f.Path, Project: f.Project, Host: in.host}
+	from.Spec = specPath(c.File, map[bool]string{true: f.Project}[f.Scope == "project"])
+	plan, err := importer.NewPlan(from)
+	var result importer.Result
+	if err == nil && c.Write {
+		result, err = plan.Apply(in.ctx)
 	}
-	scope := c.Scope
-	if scope != "user" {
-		from.Project = state.Absolute(".")
+	if err != nil {
+		return importer.Report{}, err
 	}
-	if scope == "local" { // which is a part of the user's file
-		scope = "user"
-		if from.Client, err = from.Client.Local(from.Project); err != nil {
-			return from, err
+	return plan.Report(result), nil
+}
+
+func (c *importCmd) files() (files []clients.File, err error) {
+	if c.Client == "" && c.Path == "" {
+		return slices.DeleteFunc(clients.Found(state.Absolute(".")), func(f clients.File) bool {
+			return c.Scope != nil && f.Scope != *c.Scope
+		}), nil
+	}
+	f := clients.File{Scope: *cmp.Or(c.Scope, new("user")), Client: clients.OfFile(state.Absolute(c.Path))}
+	if c.Client != "" {
+		if f.Client, err = clients.Lookup(c.Client); err != nil {
+			return nil, err
+		}
+	}
+	where := f.Scope
+	if f.Scope != "user" {
+		f.Project = state.Absolute(".")
+	}
+	if f.Scope == "local" { // which is a part of the user's file
+		where = "user"
+		if f.Client, err = f.Client.Local(f.Project); err != nil {
+			return nil, err
 		}
 	}
 	if c.Path == "" {
-		from.Path, err = from.Client.Path(scope)
-		return from, err
+		f.Path, err = f.Client.Path(where)
+	} else if f.Path = state.Absolute(c.Path); f.Project == "" {
+		if f.Project = f.Client.ProjectOf(f.Path, state.Home()); f.Project != "" {
+			f.Scope = "project"
+		}
 	}
-	from.Path = state.Absolute(c.Path)
-	if from.Project == "" {
-		from.Project = from.Client.ProjectOf(from.Path, state.Home())
+	if f.Scope == "project" && slices.Contains(clients.UserFiles(state.Home()), f.Path) {
+		f.Scope, f.Project = "user", ""
 	}
-	return from, err
+	return []clients.File{f}, err
 }

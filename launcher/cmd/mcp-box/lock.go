@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
-	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -41,7 +37,10 @@ func (c *lockCmd) Run(in *invocation) error {
 			ui.Infof("%s is up to date", path)
 			return nil
 		}
-		fmt.Print(diff)
+		for _, line := range lock.Summary(scope.Lock, next) {
+			fmt.Println(safetext.Clean(line))
+		}
+		fmt.Print("\n", diff)
 		if c.Check || !c.Yes && !confirm(in.ctx, "Accept these changes?") {
 			ui.Error(errors.New("the servers differ from the lock, which is unchanged; " +
 				"accept the changes with mcp-box lock --yes"))
@@ -53,23 +52,4 @@ func (c *lockCmd) Run(in *invocation) error {
 	}
 	ui.Infof("wrote %s", path)
 	return nil
-}
-
-// confirm asks only a person: with no terminal the answer is no.
-func confirm(ctx context.Context, question string) bool {
-	if !stdio.IsTerminal(os.Stdin) {
-		return false
-	}
-	fmt.Fprint(os.Stderr, question, " [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case a := <-answer:
-		return a == "y" || a == "yes"
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -4,8 +4,9 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"slices"
+	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -14,24 +15,26 @@ import (
 const recentLogs = 20
 
 type logsCmd struct {
-	ID     string `arg:"" optional:"" help:"A sandbox's ID, a unique prefix of one, or a server's name with one match; without one, the last 20 sandboxes."`
-	Follow bool   `short:"f" help:"Keep printing until the sandbox ends; without an ID, follow new ones too."`
-	Denied bool   `help:"Print only the hosts that were denied, as flags that grant them."`
-	JSON   bool   `help:"Print the records as they are stored, one a line."`
+	ID       string `arg:"" optional:"" help:"A sandbox's ID or a unique prefix of one, or a server's name; without one, every server. Of many sandboxes, the last 20."`
+	Follow   bool   `short:"f" help:"Keep printing until the sandbox ends; without an ID, follow new ones too."`
+	Denied   bool   `help:"Print only the hosts that were denied, as flags that grant them."`
+	Installs bool   `help:"Also show the sandboxes that installed packages."`
+	JSON     bool   `help:"Print the records as they are stored, one a line."`
+}
+
+func (logsCmd) Help() string {
+	return "With --denied, the servers' names and their telemetry hosts go to stderr." + examples("logs", "logs playwright --denied")
 }
 
 func (c *logsCmd) Run(in *invocation) error {
 	logs.CloseAbandoned()
-	var files []logs.File
-	if c.ID == "" {
-		files = logs.Newest(logs.Files(""), recentLogs)
-		slices.Reverse(files)
-	} else if file, err := logs.Find(c.ID); err != nil {
+	files, err := logs.Recent(c.ID, recentLogs, c.Installs)
+	if err != nil {
 		return err
-	} else {
-		files = append(files, file)
 	}
-
+	if c.Denied && !c.JSON && !c.Follow {
+		return printDenied(files)
+	}
 	out := bufio.NewWriter(os.Stdout)
 	defer out.Flush()
 	seen := map[string]bool{}
@@ -56,4 +59,21 @@ func (c *logsCmd) Run(in *invocation) error {
 		}
 	}
 	return nil
+}
+
+// printDenied keeps standard output to flags, which a shell can pass on. The rest is on stderr.
+func printDenied(files []logs.File) error {
+	all, err := logs.ReadRefused(files)
+	for _, refused := range all {
+		if len(refused.Hosts) > 0 {
+			ui.Infof("%s was refused:", refused.Server)
+		}
+		for _, host := range refused.Hosts {
+			fmt.Println(safetext.Clean(policy.HostFlag(host)))
+		}
+		if len(refused.Unneeded) > 0 {
+			ui.Infof("%s also asked for telemetry, which it works without: %s", refused.Server, strings.Join(refused.Unneeded, ", "))
+		}
+	}
+	return err
 }

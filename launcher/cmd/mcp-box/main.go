@@ -21,33 +21,55 @@ import (
 
 // Exit statuses of our own. Under run, any other is the server's.
 const (
-	statusFindings = 1 // check, verify, doctor or lock --check found something
+	statusFindings = 1 // a check found something, a tool failed, or the user said no
 	statusUsage    = 2
 	statusFailure  = box.StatusFailure
 )
 
 // CLI is the command line.
 type CLI struct {
-	Run        runCmd        `cmd:"" help:"Run a server, or a command, in a sandbox."`
-	List       listCmd       `cmd:"" help:"List the servers and the profiles."`
-	Build      buildCmd      `cmd:"" help:"Build, pull or install a server afresh."`
-	Config     configCmd     `cmd:"" help:"Print or write the entry that makes a client start a server."`
-	Import     importCmd     `cmd:"" help:"Move the servers that a client already runs into sandboxes."`
-	Verify     verifyCmd     `cmd:"" help:"Start a server's sandbox and test its walls from inside."`
-	Ps         psCmd         `cmd:"" help:"List the running sandboxes."`
-	Stop       stopCmd       `cmd:"" help:"End running sandboxes."`
-	Inspect    inspectCmd    `cmd:"" help:"Show a sandbox's policy, and what the engine applied."`
-	Logs       logsCmd       `cmd:"" help:"Show the audit log of one sandbox, or of the recent ones."`
-	Check      checkCmd      `cmd:"" help:"Validate a spec, with no engine."`
-	Allow      allowCmd      `cmd:"" help:"Print a spec's grants and what its lock pins, and approve it as it is now."`
-	Lock       lockCmd       `cmd:"" help:"Pin the images, packages and tools of a spec's servers."`
-	Doctor     doctorCmd     `cmd:"" help:"Check the engine, Nix, the images and the state folder."`
-	Prune      pruneCmd      `cmd:"" help:"Remove unused images, volumes and packages."`
-	Completion completionCmd `cmd:"" help:"Print the completion script for bash, zsh or fish."`
-	Version    versionCmd    `cmd:"" help:"Print the version."`
-	Help       helpCmd       `cmd:"" help:"Show help for a command."`
+	Import importCmd `cmd:"" group:"setup" help:"Move the servers that a client already runs into sandboxes."`
+	Add    addCmd    `cmd:"" group:"setup" help:"Put a server in the spec, and in clients."`
+	Grant  grantCmd  `cmd:"" group:"setup" help:"Give a server more, or less; or offer what it was refused."`
+	Remove removeCmd `cmd:"" group:"setup" help:"Take a server out of the spec and the clients."`
+	List   listCmd   `cmd:"" group:"setup" help:"List the servers with their grants, or the catalog."`
+	Config configCmd `cmd:"" group:"setup" help:"Print or write the entry that makes a client start a server."`
+
+	Tools toolsCmd `cmd:"" group:"use" help:"List a server's tools."`
+	Call  callCmd  `cmd:"" group:"use" help:"Call one of a server's tools."`
+	Run   runCmd   `cmd:"" group:"use" help:"Run a server, or a command, in a sandbox."`
+
+	Logs    logsCmd    `cmd:"" group:"watch" help:"Show the audit log of one sandbox, or of the recent ones."`
+	Ps      psCmd      `cmd:"" group:"watch" help:"List the running sandboxes."`
+	Inspect inspectCmd `cmd:"" group:"watch" help:"Show a sandbox's policy, and what the engine applied."`
+	Stop    stopCmd    `cmd:"" group:"watch" help:"End running sandboxes."`
+	Verify  verifyCmd  `cmd:"" group:"watch" help:"Start a server's sandbox and test its walls from inside."`
+
+	Check checkCmd `cmd:"" group:"share" help:"Validate a spec, with no engine."`
+	Allow allowCmd `cmd:"" group:"share" help:"Print a spec's grants and what its lock pins, and approve it as it is now."`
+	Lock  lockCmd  `cmd:"" group:"share" help:"Pin the images, packages and tools of a spec's servers."`
+
+	Doctor     doctorCmd     `cmd:"" group:"keep" help:"Check the engine, Nix, the images and the state folder."`
+	Build      buildCmd      `cmd:"" group:"keep" help:"Build, pull or install a server afresh."`
+	Prune      pruneCmd      `cmd:"" group:"keep" help:"Remove unused images, volumes and packages."`
+	Completion completionCmd `cmd:"" group:"keep" help:"Print the completion script for bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" group:"keep" help:"Print the version."`
+	Help       helpCmd       `cmd:"" group:"keep" help:"Show help for a command."`
 
 	Global globalFlags `embed:""`
+}
+
+var commandGroups = []kong.Group{
+	{Key: "setup", Title: "Set servers up:"},
+	{Key: "use", Title: "Try or run one:"},
+	{Key: "watch", Title: "See what they do:"},
+	{Key: "share", Title: "Share and pin a spec:"},
+	{Key: "keep", Title: "Look after mcp-box:"},
+}
+
+// examples ends a help text with command lines. The indentation keeps them from being wrapped.
+func examples(lines ...string) string {
+	return "\n\nExamples:\n\n    mcp-box " + strings.Join(lines, "\n    mcp-box ")
 }
 
 type globalFlags struct {
@@ -84,8 +106,9 @@ func main() {
 
 func newParser(cli any, options ...kong.Option) *kong.Kong {
 	return kong.Must(cli, append(options, kong.Name("mcp-box"), kong.Vars{"version": "mcp-box " + mcpbox.Version()},
-		kong.Description("Run MCP servers in locked-down containers: nothing is allowed until you grant it."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))...)
+		kong.Description("Run MCP servers in locked-down containers: nothing is allowed until you grant it."+
+			examples("import", "add playwright --client cursor", "grant playwright --allow-host localhost:5173", "logs")),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.ExplicitGroups(commandGroups))...)
 }
 
 func execute(args []string) error {
@@ -113,7 +136,7 @@ func execute(args []string) error {
 		return ui.Usagef("%w; see mcp-box help", err)
 	}
 	name := command.Selected().Name
-	if len(in.words) > 0 && !slices.Contains([]string{"run", "config", "verify", "completion"}, name) {
+	if len(in.words) > 0 && !slices.Contains([]string{"run", "add", "tools", "call", "config", "verify", "completion"}, name) {
 		return ui.Usagef("%s takes nothing after --; see mcp-box help %[1]s", name)
 	}
 	for _, step := range command.Path { // an unset shell variable must not drop a restriction

@@ -20,7 +20,8 @@ type runCmd struct {
 
 func (runCmd) Help() string {
 	return "Words after -- are the server's arguments. On a bundled server, they are a command to run in its place, " +
-		"unless the first starts with - or is /workspace."
+		"unless the first starts with - or is /workspace." +
+		examples("run filesystem --project rw", "run shell -w . --base dev -- make test")
 }
 
 func (c *runCmd) Run(in *invocation) error {

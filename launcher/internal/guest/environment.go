@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -18,12 +19,52 @@ const accountsDir = "/run/mcp-box"
 func prepare(start wire.Start) error {
 	for _, entry := range start.Env {
 		name, value, _ := strings.Cut(entry, "=")
+		value = strings.ReplaceAll(value, placeholder+"project}", os.Getenv("MCP_BOX_PROJECT"))
 		if err := os.Setenv(name, value); err != nil {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
 	writeAccounts()
+	linkWorkspace(start.Links)
 	return trust(start.CA)
+}
+
+// placeholder starts ${mcp-box:NAME}, which stands for a variable, and ${mcp-box:project}.
+const placeholder = "${mcp-box:"
+
+// fillIn replaces the placeholders in a command, so that a secret is in no argument outside the sandbox.
+func fillIn(command []string) error {
+	for i, word := range command {
+		pieces := strings.Split(word, placeholder)
+		for n, piece := range pieces[1:] {
+			name, rest, closed := strings.Cut(piece, "}")
+			variable, fix := name, "--secret or --env"
+			if name == "project" {
+				variable, fix = "MCP_BOX_PROJECT", "--project"
+			}
+			value, set := os.LookupEnv(variable)
+			if !set || !closed {
+				return fmt.Errorf("an argument has %s%.100s}, which has no value; grant it with %s", placeholder, name, fix)
+			}
+			pieces[n+1] = value + rest
+		}
+		command[i] = strings.Join(pieces, "")
+	}
+	return nil
+}
+
+// linkWorkspace lets the host's paths of the workspace lead to it. The folders on the way are
+// closed, since what is written there would be lost. It fails where a mount lies below one of them.
+func linkWorkspace(links []string) {
+	for _, link := range links {
+		_ = os.MkdirAll(filepath.Dir(link), 0o755)
+		_ = os.Symlink("/workspace", link)
+	}
+	for _, link := range links {
+		for dir := filepath.Dir(link); dir != "/" && dir != "/tmp" && dir != "/var/tmp"; dir = filepath.Dir(dir) {
+			_ = os.Chmod(dir, 0o555)
+		}
+	}
 }
 
 // writeAccounts gives our UID a name. It fails where Podman has done that already.

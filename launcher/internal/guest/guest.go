@@ -6,6 +6,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -66,6 +67,7 @@ func Serve() (int, error) {
 type guest struct {
 	session                *yamux.Session
 	control, stdio, stderr *yamux.Stream
+	network                *network // nil if the sandbox has an interface
 	reported               sync.Map // of wire.Limit
 }
 
@@ -94,11 +96,12 @@ func (g *guest) run(start wire.Start) wire.Exit {
 			Error: loose[0] + " can be renamed, which would uncover what is protected in it; " +
 				"if the engine does not use runc or crun, name its runtime with --runtime"}
 	}
-	if err := prepare(start); err != nil {
+	if err := cmp.Or(prepare(start), fillIn(start.Command)); err != nil {
 		return wire.Exit{Status: 125, Error: err.Error()}
 	}
 	if start.DNS {
-		if err := serveNetwork(g.session, start.Local); err != nil {
+		var err error
+		if g.network, err = serveNetwork(g.session, start.Local); err != nil {
 			return wire.Exit{Status: 125, Error: err.Error()}
 		}
 	}

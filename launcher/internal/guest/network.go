@@ -37,10 +37,10 @@ type network struct {
 
 type granted struct {
 	addr      netip.Addr
-	listeners []net.Listener
+	listeners map[uint16]net.Listener
 }
 
-func serveNetwork(session *yamux.Session, local []uint16) error {
+func serveNetwork(session *yamux.Session, local []uint16) (*network, error) {
 	n := &network{
 		session: session,
 		slots:   make(chan struct{}, wire.MaxConnections),
@@ -50,12 +50,12 @@ func serveNetwork(session *yamux.Session, local []uint16) error {
 	n.hostname, _ = os.Hostname()
 	for _, port := range local {
 		if _, err := n.listen("localhost", localhost(), port); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	conn, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(localhost(), 53)))
 	if err != nil {
-		return fmt.Errorf("serving DNS: %w", err)
+		return nil, fmt.Errorf("serving DNS: %w", err)
 	}
 	for range dnsWorkers {
 		go func() {
@@ -70,7 +70,7 @@ func serveNetwork(session *yamux.Session, local []uint16) error {
 			}
 		}()
 	}
-	return nil
+	return n, nil
 }
 
 func localhost() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
@@ -85,8 +85,23 @@ func (n *network) address(name string) (netip.Addr, bool) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	entry := n.entry(name)
+	for _, port := range reply.Ports {
+		if entry.listeners[port] != nil {
+			continue
+		}
+		// This fails only if the command itself listens on that port of every address.
+		if l, err := n.listen(name, entry.addr, port); err == nil {
+			entry.listeners[port] = l
+		}
+	}
+	return entry.addr, true
+}
+
+// entry gives a name its address, if it has none yet.
+func (n *network) entry(name string) *granted {
 	if known := n.names[name]; known != nil {
-		return known.addr, true
+		return known
 	}
 	if len(n.order) == maxNames {
 		for _, l := range n.names[n.order[0]].listeners {
@@ -96,15 +111,9 @@ func (n *network) address(name string) (netip.Addr, bool) {
 		n.order = n.order[1:]
 	}
 	n.last = n.last.Next()
-	entry := &granted{addr: n.last}
-	for _, port := range reply.Ports {
-		// This fails only if the command itself listens on that port of every address.
-		if l, err := n.listen(name, entry.addr, port); err == nil {
-			entry.listeners = append(entry.listeners, l)
-		}
-	}
+	entry := &granted{addr: n.last, listeners: map[uint16]net.Listener{}}
 	n.names[name], n.order = entry, append(n.order, name)
-	return entry.addr, true
+	return entry
 }
 
 func (n *network) explain(name string, port uint16) string {

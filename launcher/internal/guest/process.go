@@ -112,6 +112,11 @@ func (g *guest) obey(c *child) {
 		if s := unix.SignalNum(order.Signal); s != 0 {
 			_ = unix.Kill(-c.pid, s)
 		}
+		for _, port := range order.Local {
+			if g.network != nil {
+				_, _ = g.network.listen("localhost", localhost(), port) // it may have a listener already
+			}
+		}
 		if size := order.Resize; size != nil {
 			_ = pty.Setsize(c.stdin, &pty.Winsize{Rows: size.Rows, Cols: size.Cols})
 		}

@@ -3,11 +3,13 @@
 package host
 
 import (
+	"cmp"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
@@ -37,7 +39,7 @@ var credentialVariables = []string{
 func Describe(engineFlag string) *admit.Host {
 	h := &admit.Host{
 		Caller: caller(), Homes: homes(), WorkDir: state.Absolute("."), StateDir: state.Dir(),
-		History: &history.Store{}, LookupEnv: os.LookupEnv, Run: run,
+		History: &history.Store{}, LookupEnv: os.LookupEnv, Run: run, GitIdentity: gitIdentity,
 	}
 	add := func(kind admit.Place, paths ...string) {
 		for _, path := range paths {
@@ -82,4 +84,12 @@ func sockets(engineFlag string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// ProjectDir returns the folder that the client works in. named is the --project-dir flag.
+func ProjectDir(named string) string {
+	if strings.Contains(named, "${") {
+		return named // a client with no folder open leaves its variable as it is
+	}
+	return state.Absolute(cmp.Or(named, os.Getenv("CLAUDE_PROJECT_DIR"), "."))
 }

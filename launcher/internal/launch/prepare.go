@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/catalog"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -82,6 +83,9 @@ func (t *Target) Fetch(ctx context.Context, afresh bool) (source.Found, error) {
 	defer p.Close()
 	_, notes, err := t.asked.Policy(p.Resolved.Program)
 	warn(notes)
+	if _, isCommand := t.words(); p.Resolved.NoCommand != nil && !isCommand && t.Source.Describe().Installed {
+		ui.Warnf("%v", p.Resolved.NoCommand)
+	}
 	return source.Found{Image: p.Resolved.Image, Version: p.Resolved.Version}, err
 }
 
@@ -95,8 +99,15 @@ func (t *Target) Find(ctx context.Context, e source.Engine) (source.Found, error
 
 // complete adds to a request what is the same for every use of the server.
 func (t *Target) complete(r source.Request) source.Request {
-	r.Pin, r.Relocking, r.Policy, r.Base, r.Project = t.Pin, t.relocking, t.Policy, t.Base, t.asked.Project
+	r.Pin, r.Relocking, r.Policy, r.Base, r.Project = t.Pin, t.relocking, t.Policy, t.Base, t.asked.Code
 	r.Args, _ = t.words()
+	r.Hidden = func() ([]string, error) {
+		draft, err := admit.Check(t.Machine, t.asked)
+		if err != nil {
+			return nil, err
+		}
+		return draft.Hidden()
+	}
 	return r
 }
 
@@ -128,7 +139,9 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 		resolved.Release()
 		return nil, err
 	}
-	return &Prepared{Config: session.Config{Backend: c.backend}, Resolved: resolved, connection: c}, nil
+	known, _ := catalog.Of(t.Source)
+	config := session.Config{Backend: c.backend, Spec: t.declaration(), Unneeded: known.Telemetry}
+	return &Prepared{Config: config, Resolved: resolved, connection: c}, nil
 }
 
 func (t *Target) admit(p *Prepared, secrets []admit.Value) (err error) {

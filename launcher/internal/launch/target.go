@@ -7,9 +7,12 @@ package launch
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/catalog"
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
@@ -50,7 +53,9 @@ type Request struct {
 	Grants policy.Grants
 	Words  []string
 	Exec   bool
-	MCP    bool // a command's streams carry MCP
+	// ProjectDir is the folder for --project. Without it, the server is checked and has no project.
+	ProjectDir string
+	MCP        bool // a command's streams carry MCP
 }
 
 // A Target is one server, with all that the spec, the lock and the command line say of it.
@@ -72,6 +77,9 @@ type Target struct {
 // does not ask whether the spec is approved: whatever uses the engine does.
 func (s Scope) Target(req Request) (*Target, error) {
 	t, err := s.Lookup(req)
+	if err == nil && t.Policy.Project.Value != "" && strings.Contains(req.ProjectDir, "${") {
+		err = errors.New("the client has no project open, and this server works on one; open a folder in the client")
+	}
 	if err == nil {
 		err = t.findProject()
 	}
@@ -98,8 +106,8 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	}
 	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
-		StateHome: state.Path(state.Servers, t.StateName()),
-		Inputs:    slices.Concat(t.Spec.Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
+		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()),
+		Inputs: slices.Concat(t.Spec.Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
 	}
 	if err := t.findPin(); err != nil {
 		return nil, err
@@ -122,7 +130,7 @@ func (t *Target) checkOptions() error {
 	}{
 		{"install-scripts", t.Policy.InstallScripts.Value, "npm:, pypi: and script:"},
 		{"with", len(t.Policy.With) > 0, "npm:, pypi: and script:"},
-		{"program", t.Policy.Program.Value != "", "npm:, pypi: and nix:"},
+		{"program", t.Policy.Program.Value != "", "npm:, pypi:, script: and nix:"},
 		{"base", t.Base != nil, "bundled, npm:, pypi: and script:"},
 	} {
 		if o.given && !slices.Contains(t.Source.Describe().Takes, o.flag) {
@@ -134,8 +142,8 @@ func (t *Target) checkOptions() error {
 
 // findProject looks for the folder that a local server runs from, once.
 func (t *Target) findProject() (err error) {
-	if find := t.Source.Describe().Project; find != nil && t.asked.Project == "" {
-		t.asked.Project, err = find(t.Machine)
+	if find := t.Source.Describe().Project; find != nil && t.asked.Code == "" {
+		t.asked.Code, err = find(t.Machine)
 	}
 	return err
 }
@@ -163,6 +171,10 @@ func (t *Target) findSource() error {
 	if entry, inSpec := t.Spec.Server(t.Server); inSpec {
 		t.Entry, t.Source = entry, entry.Source
 		return nil
+	}
+	if known, found := catalog.Named(t.Server); found {
+		return ui.Usagef("%s is in the catalog, and not yet among your servers; add it with mcp-box add %[1]s, "+
+			"or run %s with grants of your own", t.Server, known.Server)
 	}
 	parsed, err := kinds.Parse(t.Server, t.Spec.Names()...)
 	if err != nil {
@@ -196,8 +208,9 @@ func (t *Target) findPin() (err error) {
 		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock",
 			t.Spec.LockPath(), t.Server)
 	}
-	if len(t.Grants.With) > 0 || t.Grants.Base != "" && t.Grants.Base != t.Entry.Grants.Base {
-		return ui.Usagef("%s pins what %s runs, which --base and --with would change; "+
+	differs := func(flag, spec string) bool { return flag != "" && flag != spec }
+	if len(t.Grants.With) > 0 || differs(t.Grants.Base, t.Entry.Grants.Base) || differs(t.Grants.Program, locked.Program) {
+		return ui.Usagef("%s pins what %s runs, which --base, --with and --program would change; "+
 			"put them in the spec, and run mcp-box lock", t.Spec.LockPath(), t.Server)
 	}
 	if t.Source.Describe().Installed && locked.Tree == nil && locked.Python == nil {
@@ -210,7 +223,8 @@ func (t *Target) findPin() (err error) {
 
 // AsLocked returns the words of the spec that a lock of this server is tied to.
 func (t *Target) AsLocked() lock.Server {
-	return lock.Server{Source: t.Entry.Written, Base: t.Entry.WrittenBase, With: t.Entry.Grants.With}
+	g := t.Entry.WrittenGrants
+	return lock.Server{Source: t.Entry.Written, Base: g.Base, With: g.With, Program: g.Program}
 }
 
 // KeepPackages has a server that is being locked again use an earlier lock's packages, while they fit.

@@ -67,8 +67,7 @@ func Find(word string) (File, error) {
 	matches := Files(word)
 	if len(matches) != 1 || matches[0].ID != word && len(word) < 6 {
 		// A name such as "db" is also a prefix; the name is what people mean.
-		named := slices.DeleteFunc(Files(""), func(f File) bool { return f.Slug != state.Slug(word) })
-		if len(named) > 0 {
+		if named := OfServer(word); len(named) > 0 {
 			matches = named
 		}
 	}
@@ -215,7 +214,9 @@ func (r Record) String() string {
 	case audit.Connect:
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
 	case audit.Denied:
-		detail = fmt.Sprintf("%s %s: %s", get("kind"), cmp.Or(get("host"), get("tool")), get("reason"))
+		detail = fmt.Sprintf("%s %s: %s", get("kind"), cmp.Or(get("host"), get("tool"), get("path")), get("reason"))
+	case audit.Grant:
+		detail = fmt.Sprintf("network %s, hosts %s", get("network.value"), get("allow_hosts.#.grant"))
 	case audit.End:
 		detail = get("cause")
 	default:
@@ -223,4 +224,32 @@ func (r Record) String() string {
 	}
 	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
 	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), get("server"), r.Event(), detail)
+}
+
+// InstallPrefix starts the server's name in the log of an install's step. No server of a spec can have such a name.
+const InstallPrefix = "(install) "
+
+// IsInstall reports whether the log is of an install's step, of this release or an earlier one.
+func (f File) IsInstall() bool {
+	return strings.HasPrefix(f.Slug, state.Slug(InstallPrefix)) || f.Slug == "npm-install"
+}
+
+// OfServer returns the logs of all sandboxes that a server's name stands for.
+func OfServer(name string) []File {
+	return slices.DeleteFunc(Files(""), func(f File) bool { return f.Slug != state.Slug(name) })
+}
+
+// Recent returns, oldest first, the log that word names as Find has it, or else the
+// last n of the server with that name. With no word they are the last n of any server.
+func Recent(word string, n int, installs bool) (files []File, err error) {
+	if word == "" {
+		files = slices.DeleteFunc(Files(""), func(f File) bool { return f.IsInstall() && !installs })
+	} else if one, err := Find(word); err == nil {
+		return []File{one}, nil
+	} else if files = OfServer(word); len(files) == 0 {
+		return nil, err
+	}
+	files = Newest(files, n)
+	slices.Reverse(files)
+	return files, nil
 }

@@ -31,7 +31,10 @@ func hints(text string, deniedHosts []string, imageUser string) (found []string)
 	case absent != nil:
 		found = append(found, "an image that has "+absent[1]+absent[2]+": --base image:REF, or --base nix:INSTALLABLE")
 	case mentions("cannot find module", "cannot find package"):
-		found = append(found, "a package: --with PACKAGE, or for a script, npm install in its project")
+		found = append(found, "a package: --with PACKAGE; for a script, npm install in its project, "+
+			"or --mount TOP for the top of its monorepo")
+	case mentions("syntaxerror"):
+		found = append(found, "a later Python or Node: --base image:python:VERSION, or image:node:VERSION")
 	case mentions("modulenotfounderror"):
 		found = append(found, "a package: --with PACKAGE, or for a script, a line among its dependencies")
 	case mentions("read-only file system", "erofs"):

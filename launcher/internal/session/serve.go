@@ -17,6 +17,7 @@ type Client struct {
 	// HungUp is closed when the client closes its end, even if its last lines have not been read yet.
 	HungUp <-chan struct{}
 	Log    io.Writer // gets the server's stderr, and must not block
+	Quiet  bool      // it shows the errors that it is sent, so they need not go to stderr too
 }
 
 // A link carries messages between a client and a filter.
@@ -79,7 +80,7 @@ func (l *link) drain(patience, forReader time.Duration) {
 // session, and returns the exit status.
 func (s *Session) Serve(ctx context.Context, client Client) int {
 	log := s.followLog(client.Log)
-	server := s.box.Connect(log.stray())
+	server := s.box.Connect(log.stray(), s.explainCall)
 	defer server.Close()
 	l, delivered := connect(client, server), background(server.Flush)
 
@@ -102,10 +103,11 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 
 	cause := errors.New(o.Cause)
 	failedAtStart := !server.Answered() && o.Status < 128
-	if o.Uncovered {
-		ui.Error(cause)
-	} else if o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart) {
+	failed := o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart)
+	if !o.Uncovered && (failed || client.Quiet) {
 		cause = errors.New(s.diagnose(log, o))
+	}
+	if (o.Uncovered || failed) && !client.Quiet {
 		ui.Error(cause)
 	}
 	tell := server.Fail(cause)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -96,10 +99,19 @@ func (s *Session) diagnose(l *serverLog, o box.Outcome) string {
 	for _, line := range l.last {
 		lines = append(lines, "| "+line)
 	}
-	wanted := s.box.Wanted()
 	lastWords := o.Cause + "\n" + strings.Join(l.last, "\n")
-	for _, hint := range hints(lastWords, wanted[:min(len(wanted), 5)], s.config.Plan.Image().User) {
+	s.notePorts("", lastWords)
+	var wanted []string
+	for _, grant := range s.wantedHosts(time.Time{}) {
+		wanted = append(wanted, policy.HostFlag(grant))
+	}
+	for _, hint := range hints(lastWords, wanted, s.config.Plan.Image().User) {
 		lines = append(lines, "it may need "+hint)
+	}
+	p := s.config.Plan.Policy()
+	isEnvFile := func(m policy.Mount) bool { return m.Emptied && path.Base(m.Target) == ".env" }
+	if i := slices.IndexFunc(p.Mounts, isEnvFile); i >= 0 && len(p.EnvFiles) == 0 {
+		lines = append(lines, "it may need the values in a file that is hidden from it: --env-file "+p.Mounts[i].Hides)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -4,7 +4,10 @@ package session
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"sync"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -13,6 +16,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
@@ -27,7 +31,21 @@ type Config struct {
 	Backend  box.Backend
 	Terminal *wire.Size // run the command on a terminal of this size
 
+	// Spec is the file that declares the server, if one does. Advice is given in its terms.
+	Spec Declaration
+	// Unneeded are hosts that the server asks for and works without, such as those for telemetry.
+	Unneeded []string
+
 	probe *wire.Probe
+}
+
+// A Declaration is a server's place in a spec.
+type Declaration struct {
+	Path string
+	// GrantCommand is the start of the line that grants the server more.
+	GrantCommand string
+	// Changed returns the server's grants if the user has changed the spec since the last call. It may be nil.
+	Changed func() (grants policy.Grants, changed bool)
 }
 
 // Session is an open audit log, and the sandbox that it describes.
@@ -40,7 +58,9 @@ type Session struct {
 	logFile *os.File
 	claim   *state.Claim
 
-	endExposure func()
+	endExposure   func()
+	refusedWrites sync.Map // the flags that have been recorded, as keys
+	unfollow      func()
 }
 
 // Start opens a session and starts its sandbox. Call Serve or Attach next, which end both.
@@ -53,7 +73,41 @@ func Start(ctx context.Context, c Config) (*Session, error) {
 		s.close(audit.Fields{"cause": "it could not start: " + s.mask.String(err.Error())})
 		return nil, err
 	}
+	s.unfollow = s.followSpec()
 	return s, nil
+}
+
+// followInterval is how soon a host that is granted in the spec reaches a running sandbox.
+const followInterval = 300 * time.Millisecond
+
+// followSpec keeps the sandbox's hosts those of the spec, until stop is called.
+func (s *Session) followSpec() (stop func()) {
+	if s.config.Spec.Changed == nil {
+		return func() {}
+	}
+	stopped := make(chan struct{})
+	done := background(func() {
+		for plan, tick := s.config.Plan, time.Tick(followInterval); ; {
+			select {
+			case <-stopped:
+				return
+			case <-tick:
+			}
+			grants, changed := s.config.Spec.Changed()
+			if !changed {
+				continue
+			}
+			next, err := plan.WithHostsOf(grants)
+			hosts := func(p *admit.Plan) string { return fmt.Sprint(p.Policy().Network.Value, p.Policy().Hosts) }
+			if err == nil && hosts(next) != hosts(plan) {
+				plan, err = next, s.box.Regrant(next)
+			}
+			if err != nil {
+				ui.Warnf("the spec has changed, but this sandbox keeps its hosts: %v", err)
+			}
+		}
+	})
+	return sync.OnceFunc(func() { close(stopped); <-done })
 }
 
 func open(c Config) (*Session, error) {
@@ -82,6 +136,7 @@ func (s *Session) startBox(ctx context.Context) error {
 		"launcher": mcpbox.Version(), "engine": engine.Address, "guest": engine.Guest,
 		"image": image.ID, "digests": append([]string{}, image.Digests...),
 		"command": command, "policy": s.config.Plan.Policy(),
+		"spec": s.config.Spec.Path, "unneeded_hosts": append([]string{}, s.config.Unneeded...),
 	})
 	if err != nil {
 		return err
@@ -116,6 +171,7 @@ func (s *Session) expose(exposures []admit.Exposure) (end func(), err error) {
 
 // kill ends the sandbox, and records until when it could write.
 func (s *Session) kill(why string) box.Outcome {
+	s.unfollow()
 	o := s.box.Kill(why, limits.exit)
 	s.endExposure()
 	return o

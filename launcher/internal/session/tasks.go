@@ -28,7 +28,7 @@ func Capture(ctx context.Context, c Config) (string, error) {
 		return "", err
 	}
 	var stdout, stderr head
-	o := s.Attach(ctx, Streams{In: strings.NewReader(""), Out: &stdout, Err: &stderr})
+	o := s.Attach(ctx, Streams{In: strings.NewReader(""), Out: &stdout, Err: &stderr, Unexplained: true})
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	} else if o.Status != 0 {

@@ -25,7 +25,14 @@ func (r Request) ResolveBase(ctx context.Context, env Env, usual Source, program
 	if d.Builtin && program != "" && !slices.Contains(d.Utilities, program) {
 		return nil, ui.Usagef("the base %s has no %s; use --base dev, or an image that has it", base, program)
 	}
-	resolved, err := base.Resolve(ctx, env, Request{Pin: lock.Pin{Image: r.Pin.Image}, Afresh: r.Afresh && !d.Builtin})
+	request := Request{Pin: lock.Pin{Image: r.Pin.Image}, Afresh: r.Afresh && !d.Builtin}
+	if request.Afresh && d.Kind == "image" { // one that was made here has no registry to be pulled from
+		found, err := base.Find(ctx, env, request)
+		request.Afresh = err != nil || slices.ContainsFunc(found.Image.Digests, func(digest string) bool {
+			return !strings.HasPrefix(digest, "localhost/")
+		})
+	}
+	resolved, err := base.Resolve(ctx, env, request)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 )
 
 // A Job is one step of an install, in a sandbox of its own.
@@ -19,13 +20,13 @@ type Job struct {
 }
 
 // NewJob returns a roomy sandbox with no network and no files. Of the server's
-// policy it has only the runtime and the CA file. name is the one in the audit log.
+// policy it has only the runtime and the CA file. name says what is being installed.
 func NewJob(name string, server policy.Policy, image admit.Image, command ...string) *Job {
 	grants := policy.Grants{
 		Profile: "dev", Network: string(policy.None), Runtime: server.Runtime.Value, CAFile: server.CAFile.Value,
 	}
 	return &Job{
-		Request: admit.Request{Server: name, Flags: grants},
+		Request: admit.Request{Server: logs.InstallPrefix + name, Flags: grants},
 		Program: admit.Program{Image: image, Command: command, Dir: "/tmp"},
 	}
 }

@@ -46,6 +46,8 @@ type Description struct {
 	Takes []string
 	// Project, if it is set, finds the real folder or file of the user's that the server runs from.
 	Project func(h *admit.Host) (string, error)
+	// Remember notes that the user has seen that folder, so that no sandbox can swap it for another.
+	Remember func(project string) error
 }
 
 // Request says which form of a server is wanted.
@@ -55,10 +57,12 @@ type Request struct {
 	Relocking bool
 	Base      Source // nil unless the user chose one
 	Project   string // as the description found it
-	Args      []string
-	Policy    policy.Policy // the server's, without labels
-	Afresh    bool          // look tags and version ranges up again
-	DryRun    bool          // install nothing
+	// Hidden returns the real paths that are kept from the server, and so from whatever reads its project for it.
+	Hidden func() ([]string, error)
+	Args   []string
+	Policy policy.Policy // the server's, without labels
+	Afresh bool          // look tags and version ranges up again
+	DryRun bool          // install nothing
 }
 
 // Found is what a server has in the engine and in the state folder.

@@ -32,6 +32,7 @@ const (
 	Python   = "pypi"     // installed Python environments
 	Portable = "portable" // bundled servers, as they run on another base
 	Projects = "projects" // which folder each script was found in
+	Backups  = "backups"  // of the clients' files in projects
 	Written  = "written"  // the folders that sandboxes could write
 	Servers  = "servers"  // the HOME of each server that has --state
 )

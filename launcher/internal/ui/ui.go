@@ -61,6 +61,16 @@ func Nearest(word string, candidates []string) (nearest string) {
 	return nearest
 }
 
+// DidYouMean returns that question and a space if a candidate is near enough to be what was meant, and otherwise nothing.
+func DidYouMean(word string, candidates []string) string {
+	nearest := Nearest(word, candidates)
+	word = strings.ToLower(safetext.Cut(word, 100))
+	if nearest == "" || !strings.Contains(nearest, word) && levenshtein.ComputeDistance(word, nearest) > max(2, len(word)/3) {
+		return ""
+	}
+	return fmt.Sprintf("did you mean %q? ", nearest)
+}
+
 // UsageError is a mistake on the command line. It ends the program with status 2.
 type UsageError struct{ error }
 

@@ -13,6 +13,7 @@
         exec = true;
         workspace = "~/my notes:ro";
         mounts = [ "/srv/docs:/docs:rw" ];
+        project = "ro";
         hide = [ "**/.env" ];
         unsafeMount = true;
         allowGitWrite = true;
@@ -42,6 +43,10 @@
         base = "node";
         "with" = [ "extra@1" ];
         program = "other";
+      };
+      known = {
+        catalog = "postgres";
+        allowHosts = [ "localhost:5432" ];
       };
       py.server = "pypi:demo[extra]>=1";
       local.server = "script:~/tools/server.sh";

@@ -42,6 +42,7 @@ func (b Backend) Start(ctx context.Context, id string, plan *admit.Plan) (box.In
 	l := layout{
 		ID: id, Server: plan.Server(), Owner: state.Owner(),
 		Policy: plan.Policy(), Image: plan.Image(), Guest: b.Guest, Home: plan.Home(), Dir: plan.Dir(),
+		Links: plan.WorkspaceLinks(),
 	}
 	started, err := b.Engine.run(ctx, l)
 	if !errors.Is(err, errNotStarted) || ctx.Err() != nil {

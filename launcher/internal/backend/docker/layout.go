@@ -33,6 +33,7 @@ type layout struct {
 	Guest  Image
 	Home   string
 	Dir    string
+	Links  []string // to the workspace, which the guest makes
 }
 
 // GuestVolume names the volume that holds a guest image's program.
@@ -57,6 +58,10 @@ func (p layout) tmpfs(podman bool) map[string]string {
 		return fmt.Sprintf("rw,nosuid,nodev,%s,size=%d,mode=%s,%s", run, size, mode, owner)
 	}
 	tmpfs := map[string]string{}
+	for _, link := range p.Links {
+		top, _, _ := strings.Cut(link[1:], "/")
+		tmpfs["/"+top] = options(1<<16, false, "0755")
+	}
 	for _, dir := range append(scratch, p.Image.Volumes...) {
 		if _, mounted := p.Policy.MountAt(dir); !mounted {
 			tmpfs[dir] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "0755")

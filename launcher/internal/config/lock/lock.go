@@ -28,10 +28,11 @@ type File struct {
 
 // Server is what one server is pinned to.
 type Server struct {
-	Source string   `json:"server"` // as the spec has it, like the next two
-	Base   string   `json:"base,omitempty"`
-	With   []string `json:"with,omitempty"`
-	Image  Image    `json:"image"`
+	Source  string   `json:"server"` // as the spec has it, like the next three
+	Base    string   `json:"base,omitempty"`
+	With    []string `json:"with,omitempty"`
+	Program string   `json:"program,omitempty"`
+	Image   Image    `json:"image"`
 	// ServerImage is where a bundled server comes from, if Image is its base.
 	ServerImage Image                      `json:"server_image,omitzero"`
 	Tools       map[string]json.RawMessage `json:"tools"`
@@ -75,7 +76,8 @@ func (s *Server) SetPin(p Pin) {
 
 // IsOf reports whether the two were locked from the same words.
 func (s Server) IsOf(other Server) bool {
-	return s.Source == other.Source && s.Base == other.Base && slices.Equal(s.With, other.With)
+	return s.Source == other.Source && s.Base == other.Base && slices.Equal(s.With, other.With) &&
+		s.Program == other.Program
 }
 
 // New returns an empty lock.

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
@@ -20,9 +22,12 @@ func (f *File) Trusted() bool {
 	return slices.Contains(defaultPaths(), f.Path) || policy.Within(f.Path, "/nix/store")
 }
 
+func (f *File) approvalPath() string {
+	return state.Path(state.Allowed, state.Hash(f.realFolder(), filepath.Base(f.Path)))
+}
+
 func (f *File) approval() (path, digest string) {
-	path = state.Path(state.Allowed, state.Hash(f.realFolder(), filepath.Base(f.Path)))
-	return path, state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
+	return f.approvalPath(), state.Hash(string(f.data), fmt.Sprint(f.Lock != nil), string(f.Lock))
 }
 
 func (f *File) realFolder() string {
@@ -87,4 +92,15 @@ func (f *File) LastApproved() *File {
 		return nil
 	}
 	return last
+}
+
+// Stamp is a cheap sign of the spec and its approval as they are on disk. It changes when they do.
+func (f *File) Stamp() string {
+	stamp := ""
+	for _, path := range []string{f.Path, f.approvalPath()} {
+		var stat unix.Stat_t
+		_ = unix.Stat(path, &stat)
+		stamp += fmt.Sprint(stat.Ino, stat.Size, stat.Ctim)
+	}
+	return stamp
 }

@@ -16,8 +16,9 @@ import (
 const (
 	fileName = "mcp-box.yaml"
 	lockName = "mcp-box.lock"
-	maxSpec  = 1 << 20
-	maxLock  = 64 << 20
+	// MaxSize is the largest spec that is read.
+	MaxSize = 1 << 20
+	maxLock = 64 << 20
 )
 
 // File is a spec and its lock, each read once, so that what was approved is what runs.
@@ -29,6 +30,9 @@ type File struct {
 	data   []byte
 	folder string // the real one that it was found in
 }
+
+// InProject is where a project keeps its spec.
+func InProject(dir string) string { return filepath.Join(dir, fileName) }
 
 // DefaultPath is the user's own spec, which may not exist.
 func DefaultPath() string { return filepath.Join(state.ConfigDir(), fileName) }
@@ -57,7 +61,7 @@ func read(h *admit.Host, path string) (*File, error) {
 	opened, err := h.Open(inputs[0])
 	if err == nil {
 		f.folder = opened.Folder
-		f.data, err = opened.ReadAll(maxSpec)
+		f.data, err = opened.ReadAll(MaxSize)
 	}
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("cannot read the spec: %w; check the path", err)

@@ -28,11 +28,12 @@ const Format = 1
 type Server struct {
 	Name   string
 	Source source.Source
-	// These are Source and the base as the file has them, which is the same on every machine.
-	Written, WrittenBase string
-	Args                 []string
-	Exec                 bool
-	Grants               policy.Grants
+	// These are Source and Grants as the file has them, which is the same on every machine.
+	Written       string
+	WrittenGrants policy.Grants
+	Args          []string
+	Exec          bool
+	Grants        policy.Grants
 
 	line     int
 	relative []string // the paths that were written relative to the spec
@@ -120,8 +121,8 @@ func (d *document) server(e entry) Server {
 	if s.Source, err = kinds.Parse(s.Written); err != nil {
 		d.failAt(cmp.Or(lines["server"], e.line), "server: %v", err)
 	}
-	s.WrittenBase = s.Grants.Base
-	if _, err := kinds.ParseBase(s.WrittenBase); err != nil {
+	s.WrittenGrants = s.Grants
+	if _, err := kinds.ParseBase(s.Grants.Base); err != nil {
 		d.failAt(lines["base"], "base: %v", err)
 	}
 	if s.Exec && len(s.Args) == 0 {

@@ -38,7 +38,7 @@ func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 
 // parse returns the file's one top-level value, or nil after an error.
 func (d *document) parse(text string) ast.Node {
-	tokens := lexer.Tokenize(withoutJSONComments(text))
+	tokens := lexer.Tokenize(WithoutJSONComments(text))
 	depth := 0
 	for _, t := range tokens {
 		switch t.Type {
@@ -84,8 +84,8 @@ func (d *document) parse(text string) ast.Node {
 	return docs[0].Body
 }
 
-// withoutJSONComments blanks the comments that editors allow in JSON, and keeps every line where it was.
-func withoutJSONComments(text string) string {
+// WithoutJSONComments blanks the comments that editors allow in JSON, and keeps every other byte where it was.
+func WithoutJSONComments(text string) string {
 	start := strings.TrimSpace(text)
 	if strings.IndexAny(start, "{/") == 0 && strings.Count(text, "[")+strings.Count(text, "{") < 50_000 {
 		if standard, err := hujson.Standardize([]byte(text)); err == nil {

@@ -27,7 +27,9 @@ type Host struct {
 	// Moved says where a folder of the home, such as .config, is kept instead.
 	Moved map[string]string
 
-	LookupEnv func(name string) (value string, set bool)
+	// GitIdentity returns the name and email that git would commit with, given a repository's own files or "".
+	GitIdentity func(gitFolder string) (name, email string)
+	LookupEnv   func(name string) (value string, set bool)
 	// Run runs a secret's command, and returns its output.
 	Run func(ctx context.Context, command string) ([]byte, error)
 
@@ -41,22 +43,29 @@ type Request struct {
 	Server      string
 	Spec, Flags policy.Grants
 	Confined    Confinement
-	Project     string // the real folder, or file, that a local server runs from
+	ProjectDir  string // the folder that the client works in, if that is known
+	Code        string // the real folder, or file, that a local server runs from
 	StateHome   string // the HOME that --state gives this server
 	// Inputs are the files that the host reads for this server besides those of its grants: a spec, an archive.
 	Inputs []Input
 	// Neighbours lists the inputs of the spec's other servers, which this one must not change either.
 	Neighbours func() []Input
+	// Hidden are real paths to keep from the sandbox, besides those that its grants name.
+	Hidden []string
 	// Tools holds the only definitions on offer, by name. It is nil without a lock.
 	Tools map[string][]string
 }
 
 // Policy resolves the request under a program's labels, and looks at no file.
 func (r Request) Policy(program Program) (p policy.Policy, notes []string, err error) {
-	return policy.Resolve(policy.Request{
+	return policy.Resolve(r.policyRequest(program))
+}
+
+func (r Request) policyRequest(program Program) policy.Request {
+	return policy.Request{
 		Labels: program.Image.Labels, Bundled: program.Bundled, ServerLabels: program.ServerLabels,
-		Project: r.Project, Spec: r.Spec, Flags: r.Flags,
-	})
+		ProjectDir: r.ProjectDir, Code: r.Code, Spec: r.Spec, Flags: r.Flags,
+	}
 }
 
 // A Draft is a request that has passed every check that needs no image.
@@ -117,6 +126,25 @@ func (d *Draft) checkLinks(mounts []policy.Mount, planned []Exposure) error {
 	return nil
 }
 
+// Hidden returns the real paths that a plan would hide, and those of all secrets' files.
+func (d *Draft) Hidden() (paths []string, err error) {
+	covering, err := d.cover(d.policy, Image{})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range covering.covers {
+		if c.hidden {
+			paths = append(paths, c.path)
+		}
+	}
+	for _, in := range d.inputs {
+		if t, err := d.follow(in.Path); err == nil && in.holdsSecrets() && inode(t.real) != 0 {
+			paths = append(paths, t.real)
+		}
+	}
+	return paths, nil
+}
+
 // Admit makes the plan for running program on an engine. It changes nothing on
 // disk. secrets may be empty if the server's own code is not going to run.
 func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, error) {
@@ -130,6 +158,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err := d.checkMounts(&p); err != nil { // again, since the labels choose the workspace's mode
 		return nil, err
 	}
+	git := d.addGitFolders(&p)
 	if err := d.addOwnMounts(&p, program.Trees); err != nil {
 		return nil, err
 	}
@@ -141,8 +170,8 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err := d.checkLinks(p.Mounts, exposures); err != nil {
 		return nil, err
 	}
-	notes = slices.Concat(notes, d.host.mountNotes(p.Mounts), covering.notes)
-	p.Mounts = append(p.Mounts, covering.mounts...)
+	notes = slices.Concat(notes, d.host.mountNotes(p.Mounts), covering.notes, git.notes)
+	p.Mounts = slices.Concat(p.Mounts, covering.mounts, git.mounts)
 	if err := checkVolumes(p, program.Image); err != nil {
 		return nil, err
 	}
@@ -152,10 +181,14 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 			return nil, err
 		}
 	}
+	if project, granted := p.ProjectMount(); granted {
+		program.Dir = project.Target
+	}
 	return &Plan{
+		asked: d.request.policyRequest(program), files: git.files, bundled: program.Bundled,
 		server: d.request.Server, caller: d.host.Caller, policy: p, tools: cloneTools(d.request.Tools),
 		image: program.Image.clone(), command: slices.Clone(program.Command), dir: program.Dir,
-		values: slices.Concat(program.Env, secrets), ca: slices.Concat(program.CA, ca),
+		values: slices.Concat(program.Env, git.identity, secrets), ca: slices.Concat(program.CA, ca),
 		notes: notes, covering: covering, exposures: exposures,
 	}, nil
 }

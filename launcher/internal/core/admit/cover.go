@@ -227,7 +227,7 @@ func (d *Draft) coverMount(c *covering, p policy.Policy, m policy.Mount) error {
 }
 
 // The names of the empty files and folder that stand in for hidden ones.
-const blankFile, readableBlankFile, blankFolder = "blank/file", "blank/readable", "blank/folder"
+const blankFile, readableBlankFile, blankFolder = "blank/file", "blank/comment", "blank/folder"
 
 func (h *Host) mountFor(c cover, target string) policy.Mount {
 	if !c.hidden {

@@ -1,6 +1,8 @@
 package admit
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,13 +25,37 @@ func (p *Plan) createMissing() error {
 		case m.Role == policy.RoleState:
 			err = errors.Join(os.MkdirAll(filepath.Dir(m.Source), 0o700), MakeDir(m.Source, 0o700, p.policy.User.Value))
 		case m.Emptied:
-			err = errors.Join(createBlank(m.Source), os.Chmod(m.Source, 0o444))
+			err = createWith(m.Source, emptiedText)
+		case p.files[m.Source] != "":
+			err = createWith(m.Source, p.files[m.Source])
 		case m.Hides != "":
 			err = errors.Join(createBlank(m.Source), os.Chmod(m.Source, 0)) // so that it is not taken for an empty file
 		}
 		if err != nil {
 			return fmt.Errorf("cannot write to the state folder: %w; make room or mend its permissions", err)
 		}
+	}
+	return nil
+}
+
+// emptiedText is a comment, so that whoever reads it does not take the file for an empty one.
+const emptiedText = "# mcp-box hides this file. The user can show it with --hide '!NAME'.\n"
+
+// createWith never replaces a file, which another sandbox may have mounted.
+func createWith(path, text string) error {
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	whole := path + "." + rand.Text()
+	defer os.Remove(whole)
+	if err := cmp.Or(os.WriteFile(whole, []byte(text), 0o444), os.Chmod(whole, 0o444)); err != nil {
+		return err
+	}
+	if err := os.Link(whole, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return os.Rename(whole, path) // on a file system without links
 	}
 	return nil
 }

@@ -41,12 +41,12 @@ func (s *search) protectEnclosingRepository() {
 // protectRepository covers what git obeys for a checkout, beyond dotGit itself.
 func (s *search) protectRepository(checkout, dotGit string) {
 	folder := dotGit
-	if pointer, found := strings.CutPrefix(readGitFile(dotGit), "gitdir:"); found {
+	if pointer, found := strings.CutPrefix(ReadGitFile(dotGit), "gitdir:"); found {
 		folder = s.gitPath(checkout, strings.TrimSpace(pointer))
 		s.protectPath(folder)
 	}
 	s.protectGitFolder(checkout, folder)
-	if common := strings.TrimSpace(readGitFile(folder + "/commondir")); common != "" {
+	if common := strings.TrimSpace(ReadGitFile(folder + "/commondir")); common != "" {
 		s.protectPath(s.gitPath(folder, common))
 		s.protectGitFolder(checkout, s.gitPath(folder, common))
 	}
@@ -92,9 +92,10 @@ func (s *search) protectSettings(checkout, file string, depth int) {
 		return
 	}
 	s.gitFilesRead[[2]string{checkout, real}] = true
-	text := readGitFile(file)
+	text := ReadGitFile(file)
 	s.step(len(text) / 100) // so that a file which is cut short uses up all that there is
-	for key, value := range gitSettings(text) {
+	for setting := range GitSettings(text) {
+		key, value := setting.Key, setting.Value
 		isPath := filepath.IsAbs(value) || strings.HasPrefix(value, "~/") || checkout != ""
 		switch {
 		case value == "" || !slices.Contains(namingPaths, key):
@@ -130,8 +131,8 @@ func (s *search) gitPath(base, path string) string {
 	return base + "/" + path
 }
 
-// readGitFile returns nothing for what is not a plain file, since a sandbox may have put a pipe there.
-func readGitFile(path string) string {
+// ReadGitFile returns nothing for what is not a plain file, since a sandbox may have put a pipe there.
+func ReadGitFile(path string) string {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return ""
 	}
@@ -144,24 +145,28 @@ func readGitFile(path string) string {
 	return strings.TrimPrefix(string(data), "\ufeff")
 }
 
-// gitSettings yields a config file's settings as "section.key", in lower case and without any subsection.
-func gitSettings(text string) iter.Seq2[string, string] {
-	return func(yield func(key, value string) bool) {
-		section := ""
+// A GitSetting has its key as "section.key", in lower case.
+type GitSetting struct{ Key, Subsection, Value string }
+
+// GitSettings yields a config file's settings.
+func GitSettings(text string) iter.Seq[GitSetting] {
+	return func(yield func(GitSetting) bool) {
+		section, subsection := "", ""
 		for line := range strings.Lines(strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(text)) {
 			line = strings.TrimSpace(line)
 			if header := gitSection().FindStringSubmatch(line); header != nil {
-				section, line = header[1], line[len(header[0]):]
+				section, subsection, line = header[1], gitValue(header[2]), line[len(header[0]):]
 			}
 			key, value, found := strings.Cut(line, "=")
-			if found && !yield(strings.ToLower(section+"."+strings.TrimSpace(key)), gitValue(value)) {
+			key = strings.ToLower(section + "." + strings.TrimSpace(key))
+			if found && !yield(GitSetting{key, subsection, gitValue(value)}) {
 				return
 			}
 		}
 	}
 }
 
-var gitSection = lazily(`^\[\s*([\w-]+)(?:[^"\]]|"(?:\\.|[^"\\])*")*\]`)
+var gitSection = lazily(`^\[\s*([\w-]+)((?:[^"\]]|"(?:\\.|[^"\\])*")*)\]`)
 
 // gitValue removes quotes, escapes and a comment.
 func gitValue(text string) string {

@@ -23,8 +23,14 @@ const maxHideEntries = 2_000_000
 
 // hide covers the paths that match the --hide patterns now.
 func (d *Draft) hide(c *covering, p policy.Policy) error {
+	for _, path := range d.request.Hidden {
+		c.covers = append(c.covers, cover{path: path, hidden: true, vital: true, asked: true, from: policy.Default})
+	}
 	var linked []trail
 	for _, glob := range p.Hide {
+		if strings.HasPrefix(glob.Value, "!") {
+			continue
+		}
 		var matches []string
 		for _, m := range p.Mounts {
 			if !m.Role.IsUsers() {
@@ -41,7 +47,7 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 			c.notes = append(c.notes, fmt.Sprintf("--hide %s matches nothing in the mounted folders; "+
 				"check its spelling (a pattern without ** matches at one depth only)", glob.Value))
 		}
-		for _, match := range matches {
+		for _, match := range slices.DeleteFunc(matches, func(match string) bool { return d.isShown(p, match) }) {
 			if t, err := follow(match); err == nil && len(t.links) > 0 {
 				linked = append(linked, t)
 			} else if err == nil {
@@ -62,41 +68,21 @@ func (d *Draft) hide(c *covering, p policy.Policy) error {
 	return nil
 }
 
-// The names of env files, and of the examples among them, which hold no secret.
-const (
-	envFiles    = "**/{.env,.env.*,.env-*,*.env,.envrc}"
-	envExamples = "{*[.-],}{example,sample,template}{,.*}"
-)
-
-// hideEnvFiles covers those of a local server's project. They read as empty,
-// since the libraries that look for one stop at a file that they cannot read.
-func (d *Draft) hideEnvFiles(c *covering, p policy.Policy) error {
-	project := d.request.Project
-	if project == "" {
-		return nil
-	}
-	matches, err := d.host.match(project, envFiles, append([]string{".git"}, unsearched...))
-	if err != nil {
-		return fmt.Errorf("looking for .env files: %w", err)
-	}
-	earlier, err := d.host.hiddenBefore(p.Mounts)
-	for _, w := range earlier { // since a server may have removed the link that led to it
-		if doublestar.MatchUnvalidated(envFiles, w.Given) && inode(w.Path) == w.Inode {
-			matches = append(matches, w.Path)
+// isShown reports whether a --hide '!GLOB' takes a path out of what the other patterns match.
+func (d *Draft) isShown(p policy.Policy, match string) bool {
+	for _, glob := range p.Hide {
+		pattern, shows := strings.CutPrefix(glob.Value, "!")
+		for _, m := range p.Mounts {
+			if !shows || !m.Role.IsUsers() || !below(match, m.Source) {
+				continue
+			}
+			pattern := norm.NFC.String(relativeTo(m, d.host.expandHome(pattern)))
+			if doublestar.MatchUnvalidated(pattern, norm.NFC.String(match[len(m.Source)+1:])) {
+				return true
+			}
 		}
 	}
-	for _, match := range matches {
-		t, err := follow(match)
-		isExample := doublestar.MatchUnvalidated(envExamples, filepath.Base(match))
-		if err != nil || isExample || !below(t.real, project) || inode(t.real) == 0 {
-			continue
-		}
-		c.covers = append(c.covers, cover{
-			path: t.real, given: givenIfLinked(t), hidden: true, emptied: true, vital: true, from: policy.Default,
-		})
-		c.noteOtherNames(t.real)
-	}
-	return err
+	return false
 }
 
 func (c *covering) noteOtherNames(path string) {

@@ -31,7 +31,7 @@ func TestHidePatterns(t *testing.T) {
 	w.says(w.admit("workspace=@/p", "hide=*.pem").Notes(), "matches nothing")
 	w.covers(w.admit("workspace=@/p:ro", "hide=a/b/.env"), "hidden a/b/.env")
 	w.covers(w.admit("workspace=@/p", "hide=keys", "hide=keys/k.pem"), "hidden keys")
-	for _, bad := range []string{"", ".", "/", "[", "../x", "!x", "**.pem"} {
+	for _, bad := range []string{"", ".", "/", "[", "../x", "!!x", "**.pem"} {
 		w.refuses("--hide", "workspace=@/p", "hide="+bad)
 	}
 }
@@ -163,7 +163,7 @@ func TestAProjectsEnvFilesStayEmptyWhenTheirLinksGo(t *testing.T) {
 		"p/example.env", "p/node_modules/x/.env", "p/environment.py")
 	emptied := func() (plan *Plan, paths []string) {
 		r := w.request("workspace=@/p")
-		r.Project = w.path("@/p")
+		r.Code = w.path("@/p")
 		plan, err := w.admitRequest(r)
 		w.must(err)
 		for _, m := range plan.Policy().Mounts {

@@ -30,6 +30,12 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 		if !decision.Refused() && m.Writable && !reopens(*p, *m) {
 			decision = decideProtectedSource(m.Source, p.Protect.Value)
 		}
+		if m.Role == policy.RoleProject && m.From != policy.Default && !p.UnsafeMount.Value {
+			if unfit := d.host.DecideProject(m.Source); unfit.Refused() {
+				return fmt.Errorf("the client works in %s, which cannot be a project: %s; "+
+					"open a project's folder in it, or name one with --project-dir", m.Target, unfit.Reason)
+			}
+		}
 		if decision.Refused() && !p.UnsafeMount.Value {
 			return fmt.Errorf("refusing to mount %s: %s; %s", m.Source, decision.Reason,
 				d.host.mountAdvice(*m, decision))
@@ -44,6 +50,18 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 	}
 	return checkNesting(*p)
 }
+
+// DecideProject says whether a real folder may be mounted at its own path, as a project is.
+func (h *Host) DecideProject(dir string) policy.Decision {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return policy.Refuse(notAFile, "it is not a folder")
+	} else if decision := h.DecideMount(dir, false); decision.Refused() || !imagesOwn().MatchString(dir) {
+		return decision
+	}
+	return policy.Refuse(wholeFileSystem, "it would take the place of the image's own files")
+}
+
+var imagesOwn = lazily(`^(/usr(/local)?)?(/(s?bin|lib(64|exec)?|share))?$|^/(etc|opt|var|nix(/store)?)$`)
 
 func (h *Host) mountAdvice(m policy.Mount, refused policy.Decision) string {
 	switch {
@@ -70,9 +88,13 @@ func liesOn(p policy.Policy, m policy.Mount) (outer policy.Mount, point string, 
 	return outer, filepath.Join(outer.Source, strings.TrimPrefix(m.Target, outer.Target)), nested
 }
 
-// mountNotes warns of mounts that are allowed, but are where programs keep their private files.
+// mountNotes warns of mounts that are allowed, but are new, or are where programs keep their private files.
 func (h *Host) mountNotes(mounts []policy.Mount) (notes []string) {
 	for _, m := range mounts {
+		if _, err := os.Stat(m.Source); err != nil && m.Role == policy.RoleWorkspace && m.Unsafe == "" {
+			notes = append(notes, fmt.Sprintf("the workspace %s does not exist, so it starts as a new, empty folder; "+
+				"check its spelling if that is not meant", m.Source))
+		}
 		if folder := h.privateFolder(m.Source); folder != "" && m.Unsafe == "" && m.Role.IsUsers() {
 			notes = append(notes, fmt.Sprintf("%s is where programs keep settings and often credentials; "+
 				"check what the server gets in %s", folder, m.Source))

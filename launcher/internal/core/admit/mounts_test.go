@@ -48,6 +48,8 @@ func TestCredentialStoresAreRefusedHoweverTheyArePackaged(t *testing.T) {
 	for _, source := range []string{"snap/other/common/notes", ".var/app/org.other/data/notes", ".unknown/x", "Library/Notes"} {
 		w.says(w.admit("workspace=@/home/"+source).Notes(), "often credentials")
 	}
+	w.says(w.admit("workspace=@/home/project/.cache").Notes(), "does not exist")
+	w.make("home/project/.cache/")
 	w.says(w.admit("workspace=@/home/project/.cache").Notes(), "")
 
 	h := w.host()

@@ -21,10 +21,43 @@ type Plan struct {
 	ca      []byte
 	tools   map[string][]string
 
+	asked     policy.Request
+	bundled   bool
+	files     map[string]string // the text of those that it mounts from the state folder, by path
 	notes     []string
 	covering  *covering
 	exposures []Exposure
 }
+
+// WithHostsOf returns the plan with the hosts that it would have had if its spec had been this one,
+// which the user has approved since. All else stays, as does an interface: those cannot change in a running sandbox.
+func (p *Plan) WithHostsOf(spec policy.Grants) (*Plan, error) {
+	next := *p
+	next.asked.Spec = spec
+	now, _, err := policy.Resolve(next.asked)
+	if err != nil || now.Network.Value == policy.Bridge || p.policy.Network.Value == policy.Bridge {
+		return p, err
+	}
+	next.policy.Network, next.policy.Hosts = now.Network, now.Hosts
+	return &next, nil
+}
+
+// WorkspaceLinks are the workspace's paths on the host, where the guest puts links to it. Each needs
+// an empty folder at its top, so only an image that is known to have nothing there gets them.
+func (p *Plan) WorkspaceLinks() (paths []string) {
+	m, granted := p.policy.Workspace()
+	for _, path := range []string{m.Source, m.Given} {
+		top, _, nested := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+		_, mounted := p.policy.MountAt(path)
+		taken := imagesTop().MatchString(top) || policy.Within(path, policy.HomeDir)
+		if granted && p.bundled && nested && !mounted && !taken {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+var imagesTop = lazily(`^(s?bin|etc|lib.*|hst.*|nix|opt|usr|run|proc|sys|dev|portable|workspace|.*[^\w-].*)$`)
 
 // Server is the name that the user gave.
 func (p *Plan) Server() string { return p.server }

@@ -3,8 +3,8 @@ package admit
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -82,11 +82,11 @@ func TestTheSearchSaysWhenItStopsShortAndKeepsWhatItKnew(t *testing.T) {
 func FuzzGitSettings(f *testing.F) {
 	f.Add("[core \"a]\"] hooksPath = \"a\\\"b\" # c\n", "x y")
 	f.Fuzz(func(t *testing.T, text, value string) {
-		for range gitSettings(text) {
+		for range GitSettings(text) {
 		}
 		quoted := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value) + `"`
-		got := maps.Collect(gitSettings("[core]\nhooksPath = " + quoted + " ; note"))
-		if !strings.ContainsAny(value, "\r\n") && got["core.hookspath"] != value {
+		got := slices.Collect(GitSettings("[core]\nhooksPath = " + quoted + " ; note"))
+		if !strings.ContainsAny(value, "\r\n") && got[0] != (GitSetting{Key: "core.hookspath", Value: value}) {
 			t.Errorf("%q came back as %q", value, got)
 		}
 	})

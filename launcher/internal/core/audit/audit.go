@@ -21,6 +21,7 @@ const (
 	Result  = "result"
 	Connect = "connect"
 	Denied  = "denied"
+	Grant   = "grant"
 	Warning = "warning"
 	End     = "end"
 )

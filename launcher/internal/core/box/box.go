@@ -180,7 +180,7 @@ func (b *Box) checkHello() error {
 func (b *Box) startMessage() wire.Start {
 	plan, p := b.config.Plan, b.policy
 	start := wire.Start{
-		Command: plan.Command(), CA: plan.CA(), Pinned: plan.Pinned(),
+		Command: plan.Command(), CA: plan.CA(), Pinned: plan.Pinned(), Links: plan.WorkspaceLinks(),
 		Terminal: b.config.Terminal, Probe: b.config.Probe,
 		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
 		Env: []string{"HOME=" + plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
@@ -188,6 +188,9 @@ func (b *Box) startMessage() wire.Start {
 	if m, granted := p.Workspace(); granted {
 		hostPaths := strings.TrimSuffix(m.Source+"\n"+m.Given, "\n")
 		start.Env = append(start.Env, "MCP_BOX_WORKSPACE="+m.Mode(), "MCP_BOX_HOST_WORKSPACE="+hostPaths)
+	}
+	if m, granted := p.ProjectMount(); granted {
+		start.Env = append(start.Env, "MCP_BOX_PROJECT="+m.Target, "MCP_BOX_PROJECT_MODE="+m.Mode())
 	}
 	if b.config.Terminal != nil {
 		start.Env = append(start.Env, "TERM=xterm")
@@ -206,9 +209,9 @@ func (b *Box) warn(kind, text string) error {
 
 // Connect treats the command as an MCP server, and returns the way to it, with
 // the plan's rules applied. stray gets its output that is not JSON-RPC.
-func (b *Box) Connect(stray io.Writer) *filter.Filter {
+func (b *Box) Connect(stray io.Writer, explain filter.Explainer) *filter.Filter {
 	return filter.New(filter.Config{
-		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray, Intact: b.Intact,
+		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray, Intact: b.Intact, Explain: explain,
 		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts,
 	}, filter.NewConn(b.Stdout(), b.stdio))
 }
@@ -236,8 +239,22 @@ func (g guardedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Wanted returns the flags that would have granted the hosts that were denied.
-func (b *Box) Wanted() []string { return b.gate.Wanted() }
+// Wanted returns the grants for the hosts that were denied after some time.
+func (b *Box) Wanted(after time.Time) []string { return b.gate.Wanted(after) }
+
+// NoteFailure records a connection that is said to have failed, if that is for want of a grant.
+func (b *Box) NoteFailure(name string, port uint16) { b.gate.Explain(name, port) }
+
+// Regrant gives the running sandbox the hosts of a plan that was made from its own.
+func (b *Box) Regrant(plan *admit.Plan) error {
+	p := plan.Policy()
+	if err := b.config.Audit.Record(audit.Grant, audit.Fields{"network": p.Network, "allow_hosts": p.Hosts}); err != nil {
+		return err
+	}
+	b.gate.SetPolicy(p)
+	b.order(wire.Order{Local: p.Ports(policy.Localhost)})
+	return nil
+}
 
 // Hello is what the guest saw before any other code ran.
 func (b *Box) Hello() wire.Hello { return b.hello }

@@ -149,6 +149,8 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 		if code, err := f.admitCall(m); err != nil {
 			return refuse(code, err)
 		}
+		arguments := m.params.get("arguments").Raw
+		q.arguments = strings.Clone(arguments[:min(len(arguments), maxArguments)])
 	default:
 		if err := f.failed(); err != nil {
 			return refuse(codeInternal, err)

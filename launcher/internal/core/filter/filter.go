@@ -1,8 +1,8 @@
 // Package filter stands between an MCP client and a sandboxed server.
 //
 // It passes each JSON-RPC line byte for byte, whatever the protocol revision,
-// and rewrites one only to enforce policy: to hide a tool, map a root or mask a
-// secret. It records each tool call before the server sees it.
+// and rewrites one only to enforce policy: to hide a tool, map a root, mask a
+// secret or say what was refused. It records each tool call before the server sees it.
 package filter
 
 import (
@@ -34,9 +34,14 @@ type Config struct {
 	Pinned map[string][]string
 	Mounts []policy.Mount // for roots
 	// Intact is asked before each request passes, and refuses it with an error.
-	Intact func() error
-	Stray  io.Writer // gets server output that is not JSON-RPC
+	Intact  func() error
+	Stray   io.Writer // gets server output that is not JSON-RPC
+	Explain Explainer // may be nil
 }
+
+// An Explainer returns a note on what the sandbox refused during a tool call, or "".
+// It is given when the call began, the start of its arguments, and the server's whole answer.
+type Explainer func(began time.Time, arguments, answer string) string
 
 // A Filter is a Conn to a server, with the policy applied. Send takes the
 // client's messages; Receive gives the server's, and the filter's own refusals.
@@ -66,6 +71,7 @@ type Filter struct {
 // A request waits for the server's answer.
 type request struct {
 	rawID, method, tool string
+	arguments           string
 	sent                time.Time
 	answer              chan envelope // set if the filter itself asked
 }

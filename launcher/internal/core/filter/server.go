@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 )
 
 func (f *Filter) readServer() {
@@ -78,6 +80,7 @@ func (f *Filter) serverMessage(value gjson.Result) string {
 		}
 		return ""
 	}
+	note := ""
 	if m.response && m.id.Exists() {
 		q := f.take(m.id)
 		if q != nil {
@@ -87,6 +90,9 @@ func (f *Filter) serverMessage(value gjson.Result) string {
 		if q != nil && q.answer != nil {
 			q.answer <- m
 			return ""
+		}
+		if q != nil && q.method == methodCall && f.Explain != nil {
+			note = f.Explain(q.sent, q.arguments, m.raw)
 		}
 		f.recordResult(q, outcome(m, result))
 	}
@@ -102,7 +108,25 @@ func (f *Filter) serverMessage(value gjson.Result) string {
 			raw = result.with(raw, "tools",
 				func(tools gjson.Result) string { return f.filterPage(tools, isLastPage(result)) })
 		}
-		return f.Mask.JSON(raw, definitions)
+		return f.Mask.JSON(withNote(key, raw, note), definitions)
+	})
+}
+
+// withNote adds text to a result, as one more block, or to an error's message. All else in it stays.
+func withNote(key, raw, note string) string {
+	if note == "" || key != "result" && key != "error" {
+		return raw
+	}
+	o, _ := readObject(gjson.Parse(raw))
+	return o.edit(raw, func(member string, value gjson.Result) string {
+		switch {
+		case key == "error" && member == "message" && value.Type == gjson.String:
+			return mask.Quote(value.Str + "\n" + note)
+		case key == "result" && member == "content" && value.IsArray():
+			blocks := strings.TrimSpace(value.Raw[1 : len(value.Raw)-1])
+			return "[" + strings.TrimPrefix(blocks+`,{"type":"text","text":`+mask.Quote(note)+"}]", ",")
+		}
+		return value.Raw
 	})
 }
 

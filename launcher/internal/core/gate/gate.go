@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -32,7 +34,7 @@ const (
 
 // Gate serves one sandbox.
 type Gate struct {
-	policy policy.Policy
+	policy atomic.Pointer[policy.Policy]
 	audit  audit.Recorder
 	mask   *mask.Masker
 	warnf  audit.Warner
@@ -45,17 +47,22 @@ type Gate struct {
 	mu       sync.Mutex
 	failures map[string]string // the last reason, by host:port
 	denied   map[string]bool
-	flags    []string
+	latest   map[string]time.Time // when each grant was last missed
 }
 
 // New returns a gate that follows the host's resolver, and the proxy settings that it is given.
 func New(p policy.Policy, log audit.Recorder, masker *mask.Masker, warnf audit.Warner, proxy httpproxy.Config) *Gate {
-	return &Gate{
-		policy: p, audit: log, mask: masker, warnf: warnf, dialer: hostDialer(proxy),
+	g := &Gate{
+		audit: log, mask: masker, warnf: warnf, dialer: hostDialer(proxy),
 		open: make(chan struct{}, wire.MaxConnections), pace: rate.NewLimiter(dialsPerSecond, dialBurst),
-		failures: map[string]string{}, denied: map[string]bool{},
+		failures: map[string]string{}, denied: map[string]bool{}, latest: map[string]time.Time{},
 	}
+	g.SetPolicy(p)
+	return g
 }
+
+// SetPolicy decides later requests by another policy. Open connections stay.
+func (g *Gate) SetPolicy(p policy.Policy) { g.policy.Store(&p) }
 
 // Serve answers requests until the session ends. A guest that hoards streams
 // has its session closed, and Serve returns the reason.
@@ -109,13 +116,13 @@ func (g *Gate) handle(ctx context.Context, stream net.Conn) {
 		g.deny(safetext.Cut(safetext.Clean(q.Host), 300), 0, refusal{reason: "it is not a host name"})
 		_ = wire.Send(stream, wire.Reply{})
 	case q.Op == wire.Lookup:
-		ports := g.policy.Ports(name)
+		ports := g.policy.Load().Ports(name)
 		if len(ports) == 0 {
 			g.deny(name, 0, notGranted(name, 0))
 		}
 		_ = wire.Send(stream, wire.Reply{OK: len(ports) > 0, Ports: ports})
 	case q.Op == wire.Explain:
-		_ = wire.Send(stream, wire.Reply{Reason: g.explain(name, q.Port)})
+		_ = wire.Send(stream, wire.Reply{Reason: g.Explain(name, q.Port)})
 	case q.Op == wire.Connect:
 		g.connect(ctx, stream, name, q.Port)
 	}
@@ -155,7 +162,7 @@ func (g *Gate) connect(ctx context.Context, stream io.ReadWriteCloser, name stri
 }
 
 func (g *Gate) dial(ctx context.Context, name string, port uint16) (net.Conn, error) {
-	route, granted := g.policy.Route(name, port)
+	route, granted := g.policy.Load().Route(name, port)
 	if !granted {
 		return nil, notGranted(name, port)
 	}
@@ -202,10 +209,11 @@ func describe(target string, err error) string {
 	return fmt.Sprintf("the sandbox's gate could not reach %s: %v", target, err)
 }
 
-// explain also records a port that is not granted, which the kernel refuses before the gate sees it.
-func (g *Gate) explain(name string, port uint16) string {
-	if _, granted := g.policy.Route(name, port); !granted {
-		if len(g.policy.Ports(name)) > 0 || policy.GrantFor(name, port) != name {
+// Explain says why a connection to a canonical name failed. It also records a
+// port that is not granted, which the kernel refuses before the gate sees it.
+func (g *Gate) Explain(name string, port uint16) string {
+	if _, granted := g.policy.Load().Route(name, port); !granted {
+		if len(g.policy.Load().Ports(name)) > 0 || policy.GrantFor(name, port) != name {
 			g.deny(name, port, notGranted(name, port))
 		}
 		return describe(target(name, port), notGranted(name, port))
@@ -224,7 +232,14 @@ func (g *Gate) deny(name string, port uint16, err error) {
 	key := fmt.Sprint(target(name, port), refused)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.denied[key] || len(g.denied) > maxDenials {
+	if len(g.denied) > maxDenials {
+		return
+	}
+	offered := why.grant != "" && g.mask.String(name) == name
+	if offered {
+		g.latest[why.grant] = time.Now()
+	}
+	if g.denied[key] {
 		return
 	}
 	g.denied[key] = true
@@ -242,16 +257,21 @@ func (g *Gate) deny(name string, port uint16, err error) {
 		return
 	}
 	fields := audit.Fields{"kind": "host", "host": g.mask.String(name), "port": port, "reason": why.reason}
-	if why.grant != "" && g.mask.String(name) == name {
+	if offered {
 		fields["flag"] = policy.HostFlag(why.grant)
-		g.flags = append(g.flags, policy.HostFlag(why.grant))
 	}
 	_ = g.audit.Record(audit.Denied, fields)
 }
 
-// Wanted returns the flags that would have granted what was denied.
-func (g *Gate) Wanted() []string {
+// Wanted returns the grants that would have allowed what was denied after some time, in order.
+func (g *Gate) Wanted(after time.Time) (grants []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return append([]string(nil), g.flags...)
+	for grant, missed := range g.latest {
+		if missed.After(after) {
+			grants = append(grants, grant)
+		}
+	}
+	slices.Sort(grants)
+	return grants
 }

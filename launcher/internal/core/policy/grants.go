@@ -8,14 +8,18 @@ package policy
 import (
 	"fmt"
 	"reflect"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // Grants is what a user may ask for, as typed. The same fields are the flags
 // (by their "name" tags) and the keys of a spec (by their "key" tags).
 type Grants struct {
 	Workspace      string   `name:"workspace" key:"workspace" short:"w" placeholder:"DIR[:ro]" help:"Mount a folder at /workspace; it is created if missing."`
-	Mounts         []string `name:"mount" key:"mounts" sep:"none" placeholder:"HOST:PATH[:rw]" help:"Mount another folder or file, read-only unless :rw."`
-	Hide           []string `name:"hide" key:"hide" sep:"none" placeholder:"GLOB" help:"Keep the matching paths in a mounted folder from being read or changed; ** is any depth."`
+	Project        string   `name:"project" key:"project" placeholder:"rw|ro" help:"Mount the folder that the client works in, at its own path, and start there."`
+	Mounts         []string `name:"mount" key:"mounts" sep:"none" placeholder:"HOST[:PATH][:rw]" help:"Mount another folder or file, by default at its own path; read-only unless :rw."`
+	Hide           []string `name:"hide" key:"hide" sep:"none" placeholder:"GLOB" help:"Keep the matching paths in a mounted folder from being read or changed; ** is any depth, and !GLOB shows one."`
 	UnsafeMount    bool     `name:"unsafe-mount" key:"unsafe-mount" help:"Mount a path that is normally refused. This is audited."`
 	AllowGitWrite  bool     `name:"allow-git-write" key:"allow-git-write" help:"Let the server write to .git, and so plant hooks that the host runs."`
 	State          bool     `name:"state" key:"state" help:"Give the server a private HOME that lasts between runs."`
@@ -68,6 +72,18 @@ func (g Grants) Flags() (words []string) {
 	return words
 }
 
+// Lines returns each flag with its value, as a shell would take it.
+func (g Grants) Lines() (lines []string) {
+	for words := g.Flags(); len(words) > 0; {
+		n := 1
+		if len(words) > 1 && !strings.HasPrefix(words[1], "-") {
+			n = 2
+		}
+		lines, words = append(lines, shellquote.Join(words[:n]...)), words[n:]
+	}
+	return lines
+}
+
 // MapPaths returns g with each host path replaced by what change makes of it.
 func (g Grants) MapPaths(change func(flag, path string) string) Grants {
 	// rewrite changes the path that starts at s[from:] and is n bytes long.
@@ -88,7 +104,7 @@ func (g Grants) MapPaths(change func(flag, path string) string) Grants {
 	g.CAFile = rewrite("ca-file", g.CAFile, 0, len(g.CAFile))
 	g.EnvFiles = each(g.EnvFiles, func(s string) string { return rewrite("env-file", s, 0, len(s)) })
 	g.Mounts = each(g.Mounts, func(s string) string {
-		m, _ := parseMount(s) // Resolve reports a malformed one
+		m, _ := ParseMount(s) // Resolve reports a malformed one
 		return rewrite("mount", s, 0, len(m.Source))
 	})
 	g.Secrets = each(g.Secrets, func(s string) string {

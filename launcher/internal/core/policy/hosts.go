@@ -150,3 +150,17 @@ func (p Policy) Route(name string, port uint16) (route Host, granted bool) {
 	}
 	return route, granted
 }
+
+// Covers reports whether some grants allow all that another does.
+func Covers(grants []string, other string) bool {
+	var p Policy
+	for _, grant := range grants {
+		if h, err := ParseHost(grant, Spec); err == nil {
+			p.Hosts = append(p.Hosts, h)
+		}
+	}
+	h, err := ParseHost(other, Spec)
+	return err == nil && !slices.ContainsFunc(h.Ports, func(port uint16) bool {
+		return !slices.Contains(p.Ports(h.Name), port)
+	})
+}

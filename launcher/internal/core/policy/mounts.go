@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -82,30 +83,38 @@ func cutMode(s string) (rest, mode string) {
 	return s, ""
 }
 
-// parseMount splits at the last ":/", so that a host path may hold colons.
-func parseMount(s string) (Mount, error) {
+// ParseMount splits at the last ":/", so that a host path may hold colons.
+func ParseMount(s string) (Mount, error) {
 	rest, mode := cutMode(s)
+	if rest != "" && !strings.Contains(rest, ":") {
+		return Mount{Role: RoleMount, Source: rest, Target: path.Clean(rest), Writable: mode == "rw"}, nil
+	}
 	i := strings.LastIndex(rest, ":/")
 	if i < 1 || strings.Contains(rest[i+1:], ":") {
-		return Mount{}, fmt.Errorf("%q is not HOST:PATH or HOST:PATH:rw; PATH is absolute, as in ./data:/data", s)
+		return Mount{}, fmt.Errorf("%q is not HOST or HOST:PATH, with an optional :rw; PATH is absolute, as in ./data:/data", s)
 	}
 	return Mount{Role: RoleMount, Source: rest[:i], Target: path.Clean(rest[i+1:]), Writable: mode == "rw"}, nil
 }
 
 func (r *resolver) addMount(text string, from Source) error {
-	m, err := parseMount(text)
+	m, err := ParseMount(text)
 	if err != nil {
 		return err
 	}
 	if m.Target == WorkspaceDir {
 		return errors.New("/workspace has a flag of its own; use --workspace DIR")
 	}
-	scratch := slices.Contains([]string{"/", "/tmp", "/run", "/home", HomeDir}, m.Target)
-	guests := strings.HasPrefix(m.Target, "/.mcp-box") || Within(m.Target, "/run/mcp-box")
-	if scratch || guests || IsKernels(m.Target) {
-		return fmt.Errorf("the sandbox needs its own %s; mount at another path, such as /data", m.Target)
+	return cmp.Or(CheckTarget(m.Target), r.place(m, from))
+}
+
+// CheckTarget refuses a mount at a path that the sandbox needs for itself.
+func CheckTarget(target string) error {
+	scratch := slices.Contains([]string{"/", "/tmp", "/run", "/home", HomeDir}, target)
+	guests := strings.HasPrefix(target, "/.mcp-box") || Within(target, "/run/mcp-box")
+	if scratch || guests || IsKernels(target) {
+		return fmt.Errorf("the sandbox needs its own %s; mount at another path, such as /data", target)
 	}
-	return r.place(m, from)
+	return nil
 }
 
 func (r *resolver) addWorkspace(text string, from Source) error {
@@ -127,8 +136,32 @@ func (r *resolver) addWorkspace(text string, from Source) error {
 	return r.place(Mount{Role: RoleWorkspace, Source: dir, Target: WorkspaceDir, Writable: mode == "rw"}, from)
 }
 
-// addProject leaves the folder to a mount that the user gave for it, which may be writable.
-func (r *resolver) addProject(path string) error {
+func (r *resolver) grantProject(mode string, from Source) error {
+	if mode != "rw" && mode != "ro" {
+		return fmt.Errorf("%q is not rw or ro; to name the folder, add --project-dir", mode)
+	}
+	r.Project.set(mode, from)
+	return r.preset.forbidIf(r.preset.readOnly && mode == "rw")
+}
+
+func (r *resolver) addProject(dir string) error {
+	if r.Project.Value == "" || dir == "" {
+		return nil
+	}
+	project := Mount{Role: RoleProject, Source: dir, Target: dir, Writable: r.Project.Value == "rw", From: r.Project.From}
+	switch i := slices.IndexFunc(r.Mounts, func(m Mount) bool { return m.Target == dir }); {
+	case i < 0:
+		r.Mounts = append(r.Mounts, project)
+	case r.Mounts[i].Source == dir:
+		r.Mounts[i].Role, r.Mounts[i].Writable = RoleProject, project.Writable || r.Mounts[i].Writable
+	default:
+		return fmt.Errorf("the project is at %s, so %s cannot be there; mount it elsewhere", dir, r.Mounts[i].Source)
+	}
+	return CheckTarget(dir)
+}
+
+// addCode leaves the folder to a mount that the user gave for it, which may be writable.
+func (r *resolver) addCode(path string) error {
 	m, found := r.MountAt(path)
 	switch {
 	case path == "", found && m.Source == m.Target:
@@ -142,19 +175,20 @@ func (r *resolver) addProject(path string) error {
 
 var starsInsideName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\*\*[^/,}]|[^/,{]\*\*`) })
 
-func (r *resolver) addHide(glob string, from Source) error {
+func (r *resolver) addHide(text string, from Source) error {
+	glob := strings.TrimPrefix(text, "!")
 	if path.Clean("/"+glob) == "/" || !doublestar.ValidatePattern(glob) {
 		return fmt.Errorf("%q is not a pattern; write one such as .env, secrets or **/*.pem", glob)
 	}
 	if slices.Contains(strings.Split(glob, "/"), "..") || strings.HasPrefix(glob, "!") {
-		return fmt.Errorf("%q has .. or starts with !, which patterns do not know; "+
+		return fmt.Errorf("%q has .. or a second !, which patterns do not know; "+
 			"name what to hide in a mounted folder", glob)
 	}
 	if starsInsideName().MatchString(glob) {
 		return fmt.Errorf("%q has ** inside a name, where it would match at one depth only; "+
 			"write one such as **/*.pem", glob)
 	}
-	r.Hide = append(r.Hide, Setting[string]{glob, from})
+	r.Hide = append(r.Hide, Setting[string]{text, from})
 	return nil
 }
 

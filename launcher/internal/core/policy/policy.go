@@ -47,6 +47,7 @@ type Policy struct {
 	Profile        Setting[string]     `json:"profile"`
 	User           Setting[User]       `json:"user"` // by default the caller, whom admit fills in
 	Mounts         []Mount             `json:"mounts"`
+	Project        Setting[string]     `json:"project"` // "rw", "ro" or empty
 	Hide           []Setting[string]   `json:"hide"`
 	UnsafeMount    Setting[bool]       `json:"unsafe_mount"`
 	Protect        Setting[Protection] `json:"protect"`
@@ -76,6 +77,7 @@ func Strict() Policy {
 		Profile:        Setting[string]{"", Default},
 		User:           Setting[User]{From: Default},
 		Mounts:         []Mount{},
+		Project:        Setting[string]{"", Default},
 		Hide:           []Setting[string]{},
 		UnsafeMount:    Setting[bool]{false, Default},
 		Protect:        Setting[Protection]{ProtectAll, Default},
@@ -103,6 +105,16 @@ func Strict() Policy {
 func (p Policy) Workspace() (Mount, bool) {
 	for _, m := range p.Mounts {
 		if m.Target == WorkspaceDir {
+			return m, true
+		}
+	}
+	return Mount{}, false
+}
+
+// ProjectMount returns the mount of the client's project, if one was granted and there is a project.
+func (p Policy) ProjectMount() (Mount, bool) {
+	for _, m := range p.Mounts {
+		if m.Role == RoleProject && m.From != Default {
 			return m, true
 		}
 	}

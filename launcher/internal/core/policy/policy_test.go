@@ -84,7 +84,7 @@ func TestBadGrantsNameTheirFlag(t *testing.T) {
 	for _, g := range []Grants{
 		{Workspace: ":ro"}, {Network: "host"}, {Network: "None"}, {Profile: "devel"}, {Memory: "0"}, {Memory: "-1g"}, {Memory: "1e99g"}, {Memory: "NaN"},
 		{CPUs: "NaN"}, {CPUs: "0"}, {Pids: "-1"}, {Pids: "0"}, {User: "root"}, {User: "-1"}, {Runtime: "a b"},
-		{Mounts: []string{"/a"}}, {Mounts: []string{"/a:b"}}, {Mounts: []string{"/a:/b:z"}}, {Mounts: []string{"/a:/"}}, {Mounts: []string{"/a:/x/../proc/sys"}},
+		{Mounts: []string{"/a:b"}}, {Mounts: []string{"/a:/b:z"}}, {Mounts: []string{"/a:/"}}, {Mounts: []string{"/a:/x/../proc/sys"}},
 		{Mounts: []string{"/a:/tmp/"}}, {Mounts: []string{"/a:/workspace"}}, {Mounts: []string{"/a:/x", "/b:/x"}},
 		{Env: []string{"=x"}}, {Env: []string{"MCP_BOX_NETWORK=x"}}, {Secrets: []string{"K=hunter2"}}, {Secrets: []string{"hunter2"}}, {Secrets: []string{"K=env:"}},
 		{DenyTools: []string{"["}}, {DenyTools: []string{"a,b"}}, {AllowTools: []string{""}},
@@ -233,7 +233,7 @@ func TestAProjectIsReadOnlyUnlessTheUserMountsIt(t *testing.T) {
 	for mount, want := range map[string]string{
 		"/x:/x": "[/x -> /x (ro) /p/a -> /p/a (ro)]", "/p/a:/p/a:rw": "[/p/a -> /p/a (rw)]", "/p:/p": "[/p -> /p (ro)]", "/x:/p/a": "[]",
 	} {
-		p, _, err := Resolve(Request{Project: "/p/a", Flags: Grants{Mounts: []string{mount}}})
+		p, _, err := Resolve(Request{Code: "/p/a", Flags: Grants{Mounts: []string{mount}}})
 		if got := fmt.Sprint(p.Mounts); got != want || (err != nil) != (want == "[]") {
 			t.Errorf("%s gives %s, %v; want %s", mount, got, err, want)
 		}

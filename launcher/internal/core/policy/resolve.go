@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +14,8 @@ type Request struct {
 	Bundled bool              // the labels may widen the default
 	// ServerLabels are those of a bundled server that has the image as its base.
 	ServerLabels map[string]string
-	Project      string // what a local server is part of, to show read-only at its own path
+	ProjectDir   string // the folder that the client works in, if that is known
+	Code         string // what a local server is part of, to show read-only at its own path
 	Spec         Grants
 	Flags        Grants
 }
@@ -40,7 +42,7 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 	if err := r.applyGrants(req.Flags, Flag); err != nil {
 		return p, nil, err
 	}
-	if err := r.addProject(req.Project); err != nil {
+	if err := cmp.Or(r.addProject(req.ProjectDir), r.addCode(req.Code)); err != nil {
 		return p, nil, err
 	}
 	for _, w := range r.ungranted {
@@ -97,6 +99,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 		}
 	}
 	one("workspace", g.Workspace, r.addWorkspace)
+	one("project", g.Project, r.grantProject)
 	each("mount", g.Mounts, r.addMount)
 	each("hide", g.Hide, r.addHide)
 	one("network", g.Network, r.grantNetwork)

@@ -8,7 +8,7 @@ import (
 )
 
 // Version changes whenever a launcher and an older guest would disagree.
-const Version = 2
+const Version = 3
 
 // Size limits of one message. Start carries the command, the environment and CA certificates.
 const (
@@ -49,6 +49,7 @@ type Start struct {
 	Env      []string // added to the image's environment
 	CA       []byte   // PEM certificates to trust beside the image's
 	Pinned   []string // folders that must be mount points, or the command is not run
+	Links    []string // to make, each to the workspace
 	Terminal *Size    // run on a terminal of this size
 	DNS      bool     // serve DNS, and carry connections to the gate
 	Local    []uint16 // ports of localhost that lead to the gate
@@ -60,8 +61,9 @@ type Size struct{ Rows, Cols uint16 }
 
 // Order is any later message from the launcher on the control stream.
 type Order struct {
-	Signal string `json:",omitempty"` // such as "SIGTERM": numbers differ between systems
-	Resize *Size  `json:",omitempty"`
+	Signal string   `json:",omitempty"` // such as "SIGTERM": numbers differ between systems
+	Resize *Size    `json:",omitempty"`
+	Local  []uint16 `json:",omitempty"` // as in Start, once more are granted
 }
 
 // Limit names a resource that the sandbox ran out of.

@@ -24,7 +24,7 @@ func (i Image) portable(env source.Env, r source.Request, own admit.Image) trees
 		if err := trees.Write(dir, env.Host.Caller, nil); err != nil {
 			return "", err
 		}
-		job := source.NewJob(i.Name+"-install", r.Policy, own, "cp", "-RL", "/portable/.", portableDir)
+		job := source.NewJob(i.Name, r.Policy, own, "cp", "-RL", "/portable/.", portableDir)
 		if _, err := job.Mount(dir, portableDir, true).Run(ctx, env); err != nil {
 			return "", fmt.Errorf("cannot take the %s server out of its image; "+
 				"run mcp-box build %[1]s, or drop --base: %w", i.Name, err)

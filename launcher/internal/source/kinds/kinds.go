@@ -42,9 +42,13 @@ func Parse(word string, others ...string) (source.Source, error) {
 		return bundled.Image{Name: word}, nil
 	case !prefixed && slices.Contains(baseNames(), word):
 		return nil, fmt.Errorf("%s is a base, not a server; put a server on it, as in shell --base %[1]s", word)
+	case !prefixed && strings.ContainsAny(word, "/.") && word[0] != '@':
+		return nil, fmt.Errorf("there is no server %q; for a file write script:%[1]s, and others are %s", word, forms)
+	case prefix == "pip" || prefix == "pipx" || prefix == "uv":
+		return nil, fmt.Errorf("%q has no known prefix; write pypi:%s", word, rest)
 	case !prefixed:
-		return nil, fmt.Errorf("there is no server %q; did you mean %q? mcp-box list shows them all, "+
-			"and others are %s", word, ui.Nearest(word, append(names, others...)), forms)
+		return nil, fmt.Errorf("there is no server %q; %smcp-box list shows them all, "+
+			"and others are %s", word, ui.DidYouMean(word, append(names, others...)), forms)
 	case parsers[prefix] == nil:
 		return nil, fmt.Errorf("%q has no known prefix; for an image write image:%[1]s, or use %s", word, forms)
 	}

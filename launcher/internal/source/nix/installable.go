@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 )
@@ -44,18 +48,33 @@ func (i installable) checkLocal(h *admit.Host, asked bool) error {
 	if path == "" || asked {
 		return nil
 	}
-	for _, file := range []string{path, filepath.Join(path, "flake.nix"), filepath.Join(path, "flake.lock")} {
-		real, _ := admit.Resolve(file)
-		for _, each := range []string{file, cmp.Or(real, file)} {
-			if exposed, err := h.Exposed(each); err != nil {
-				return err
-			} else if exposed {
-				return fmt.Errorf("a sandbox could have changed %s, which Nix would build on the host; "+
-					"review it, and then run mcp-box build with the same server and base", each)
-			}
+	doubt := func(file string) error {
+		return fmt.Errorf("a sandbox could have changed %s, which Nix would build on the host; "+
+			"review it, and then run mcp-box build with the same server and base", file)
+	}
+	real, _ := admit.Resolve(path)
+	root := repositoryOf(cmp.Or(real, path))
+	for _, each := range []string{path, root} {
+		if exposed, err := h.Exposed(each); err != nil || exposed {
+			return cmp.Or(err, doubt(each))
 		}
 	}
-	return nil
+	return filepath.WalkDir(root, func(file string, _ fs.DirEntry, _ error) error {
+		if exposures, err := h.History.Exposures(file); err != nil || len(exposures) > 0 {
+			return cmp.Or(err, doubt(file))
+		}
+		return nil
+	})
+}
+
+// repositoryOf returns all that a flake in dir can import: the checkout that it is in, or else its own folder.
+func repositoryOf(dir string) string {
+	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
+		if _, err := os.Lstat(above + "/.git"); err == nil {
+			return above
+		}
+	}
+	return dir
 }
 
 // describePackage is all that is taken from a package; nix/from-store.nix reads it.
@@ -72,8 +91,21 @@ const describePackage = `p: {
 func (i installable) build(ctx context.Context) (string, error) {
 	which := slices.Concat(overriding("--override-flake"), []string{"--", i.String()})
 	found, err := run(ctx, nil, "eval", append([]string{"--apply", describePackage}, which...)...)
-	if err == nil {
-		_, err = build(ctx, nil, which...)
+	if err != nil {
+		return "", err
 	}
-	return found, err
+	built, err := run(ctx, nil, "build", append([]string{"--no-link"}, which...)...)
+	if err != nil {
+		return "", err
+	}
+	// A flake can put any text in outPath, and the image is made impurely: /run/current-system would be followed.
+	derivation, _ := os.ReadFile(gjson.Get(built, "0.drvPath").Str)
+	outputs, _, _ := strings.Cut(string(derivation), "],[")
+	for _, claimed := range gjson.GetMany(found, "bin", "lib") {
+		isPath := strings.HasPrefix(claimed.Str, "/") && !strings.Contains(claimed.Str, `"`)
+		if !isPath || !strings.Contains(outputs+gjson.Get(built, "0.outputs").Raw, `"`+claimed.Str+`"`) {
+			return "", fmt.Errorf("it names %q as an output, and its derivation does not", claimed.Str)
+		}
+	}
+	return found, nil
 }

@@ -132,7 +132,7 @@ func (i image) Fetch(ctx context.Context, env source.Env) error {
 		}
 		found, err := each.build(ctx)
 		if err != nil {
-			return fmt.Errorf("cannot build %s; check it with nix build: %w", each, err)
+			return fmt.Errorf("cannot build %s; check that it is FLAKE#NAME, such as nixpkgs#jq, and that nix build takes it: %w", each, err)
 		}
 		if !i.IsBase {
 			if err := checkProgram(each, found, i.program); err != nil {

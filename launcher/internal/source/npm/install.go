@@ -93,7 +93,7 @@ func (r request) download(ctx context.Context, dir string) (lock.Tree, error) {
 }
 
 func (r request) job(image admit.Image, command ...string) *source.Job {
-	return source.NewJob("npm-install", r.policy, image, command...)
+	return source.NewJob("npm:"+r.packages[0], r.policy, image, command...)
 }
 
 // downloader is a sandbox that runs npm with the user's registries and credentials.

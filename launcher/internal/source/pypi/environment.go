@@ -1,6 +1,7 @@
 package pypi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,6 +28,8 @@ type Environment struct {
 	Title string
 	// Declared is the file that lists a script's dependencies, and Digest stands for what it says.
 	Declared, Digest string
+	// Shown is the folder that those files are in. Workspace is the same, if it is the top of a uv workspace.
+	Shown, Workspace string
 
 	main *requirement
 }
@@ -110,7 +113,8 @@ func (e Environment) resolve(ctx context.Context, env source.Env, r source.Reque
 
 // install checks the request, and looks at no file.
 func (e Environment) install(env source.Env, r source.Request, base admit.Program) (*install, error) {
-	i := &install{Environment: e, env: env, policy: r.Policy, project: r.Project, base: base}
+	i := &install{Environment: e, logName: cmp.Or(e.Declared, "pypi:"+e.Title),
+		env: env, policy: r.Policy, hidden: r.Hidden, base: base}
 	if e.main != nil {
 		i.requirements = append(i.requirements, *e.main)
 	}
@@ -131,7 +135,7 @@ func (e Environment) install(env source.Env, r source.Request, base admit.Progra
 		i.pinned = r.Pin.Python
 		return i, checkTree(i.pinned, "the lock")
 	case r.Pin.Image != lock.Image{} && !r.Relocking:
-		return nil, fmt.Errorf("the dependencies of %s are not those that were locked; "+
+		return nil, fmt.Errorf("the lock does not pin %s as they are now; "+
 			"review the change with mcp-box lock", e.Title)
 	}
 	return i, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/source/trees"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -32,10 +33,11 @@ var steps embed.FS
 //	finish   the base; compiles bytecode
 type install struct {
 	Environment
+	logName      string
 	requirements []requirement
 	pinned       lock.Tree // exactly this tree, if set
 	policy       policy.Policy
-	project      string
+	hidden       func() ([]string, error)
 	base         admit.Program
 	env          source.Env
 
@@ -57,7 +59,7 @@ func (i *install) lines() []string {
 // -I and -S keep Python from running anything but the step.
 func (i *install) step(name string, image admit.Image, input any) *source.Job {
 	text, _ := steps.ReadFile("steps/" + name + ".py")
-	return source.NewJob("pypi-install", i.policy, image, "python3", "-I", "-S", "-c", string(text), canonical(input))
+	return source.NewJob(i.logName, i.policy, image, "python3", "-I", "-S", "-c", string(text), canonical(input))
 }
 
 func (i *install) ask(ctx context.Context, job *source.Job, answer any) error {
@@ -99,7 +101,10 @@ func (i *install) fill(ctx context.Context, dir string) (id string, err error) {
 		return "", fmt.Errorf("cannot set up the environment of %s on its base; try without --base: %w", i.Title, err)
 	}
 	m.Format, m.Packages = manifestFormat, packages
-	return i.treeID(packages), trees.Write(dir, i.env.Host.Caller, map[string]any{
+	if id = i.treeID(packages); i.pinned == nil && i.builds() {
+		id = state.Hash(id, state.NewID()) // code that is not in the list may have run, so no lock may take this for it
+	}
+	return id, trees.Write(dir, i.env.Host.Caller, map[string]any{
 		manifestFile: m, "request.json": nil, "declared.json": nil, "resolved.json": nil,
 	})
 }
@@ -153,10 +158,11 @@ func (i *install) readDeclared(ctx context.Context, s *settings) error {
 	if i.Declared == "" {
 		return nil
 	}
-	job := i.step("declared", i.python, map[string]any{"file": i.Declared, "indexes": s.known()})
-	job.Project, job.Flags.UnsafeMount = i.project, i.policy.UnsafeMount.Value
-	for _, glob := range i.policy.Hide {
-		job.Flags.Hide = append(job.Flags.Hide, glob.Value)
+	job := i.step("declared", i.python, map[string]any{"file": i.Declared, "workspace": i.Workspace, "indexes": s.known()})
+	job.Code, job.Flags.UnsafeMount = i.Shown, i.policy.UnsafeMount.Value
+	var err error
+	if job.Hidden, err = i.hidden(); err != nil {
+		return err
 	}
 	if _, err := job.Mount(i.dir, Dir, true).Run(ctx, i.env); err != nil {
 		return fmt.Errorf("cannot read the dependencies in %s: %w", i.Declared, err)

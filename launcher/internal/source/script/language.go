@@ -44,6 +44,11 @@ func languages() []language {
 
 const byteOrderMark = "\ufeff"
 
+// manifests stand for a whole project, of which --program names the part to run.
+var manifests = map[string]string{"package.json": javaScript, "pyproject.toml": python}
+
+func (f *file) isManifest() bool { return manifests[filepath.Base(f.path)] != "" }
+
 func (f *file) identify(mode fs.FileMode) error {
 	text := string(f.text)
 	if strings.HasPrefix(text, "\x7fELF") {
@@ -56,7 +61,9 @@ func (f *file) identify(mode fs.FileMode) error {
 	f.interpreter = interpreterOf(strings.TrimPrefix(text, byteOrderMark))
 	all, ending := languages(), strings.ToLower(filepath.Ext(f.path))
 	i := slices.IndexFunc(all, func(l language) bool { return slices.Contains(l.endings, ending) })
-	if i < 0 {
+	if f.isManifest() {
+		i = slices.IndexFunc(all, func(l language) bool { return l.name == manifests[filepath.Base(f.path)] })
+	} else if i < 0 {
 		name := strings.TrimRight(f.interpreter, "0123456789.")
 		i = slices.IndexFunc(all, func(l language) bool { return slices.Contains(l.interpreters, name) })
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -21,7 +20,7 @@ func (s Script) project(h *admit.Host) (string, error) {
 		return "", err
 	}
 	found := f.path
-	for dir := filepath.Dir(f.path); mayBeProject(h, dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(f.path); !h.DecideProject(dir).Refused(); dir = filepath.Dir(dir) {
 		if found == f.path {
 			found = dir
 		}
@@ -30,13 +29,7 @@ func (s Script) project(h *admit.Host) (string, error) {
 			break
 		}
 	}
-	return s.noWiderThanBefore(h, f.path, found)
-}
-
-func mayBeProject(h *admit.Host, dir string) bool {
-	// A mount there would take the place of the image's own programs.
-	imagesOwn := regexp.MustCompile(`^(/usr(/local)?)?(/(s?bin|lib(64|exec)?|share))?$|^/(etc|opt|var|nix(/store)?)$`)
-	return !imagesOwn.MatchString(dir) && !h.DecideMount(dir, false).Refused()
+	return s.asBefore(h, f.path, found)
 }
 
 // recordFormat is the version of a record that is written.
@@ -71,11 +64,11 @@ func (s Script) remember(project string) error {
 	return state.Write(s.recordPath(), string(data))
 }
 
-// noWiderThanBefore keeps a sandbox from getting the folder above by removing a package.json,
-// or by turning the script into a link.
-func (s Script) noWiderThanBefore(h *admit.Host, file, found string) (string, error) {
+// asBefore keeps a sandbox from choosing the project, by removing or adding a package.json or by turning
+// the script into a link. A wider one would show more, and a narrower one would hide fewer env files.
+func (s Script) asBefore(h *admit.Host, file, found string) (string, error) {
 	before, err := s.recall()
-	if err != nil || before.Project == "" || policy.Within(found, before.Project) {
+	if err != nil || before.Project == "" || found == before.Project {
 		return found, err
 	}
 	if exposed, err := h.Exposed(before.Project); err != nil || !exposed {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"bytes"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -22,7 +23,7 @@ func (f *file) environment(r source.Request) (e pypi.Environment, needed bool) {
 	if f.language.name != python {
 		return e, false
 	}
-	e.Title = "the dependencies of " + filepath.Base(f.path)
+	e.Title, e.Shown = "the dependencies of "+filepath.Base(f.path), r.Project
 	names := []string{"uv.lock", "pyproject.toml", "requirements.txt"}
 	inline := regexp.MustCompile(`(?m)^# /// script\s*?\n((?:#(?: .*)?\n)*)# ///\s*?$`).FindString(plain(f.text))
 	if inline != "" {
@@ -34,9 +35,25 @@ func (f *file) environment(r source.Request) (e pypi.Environment, needed bool) {
 				files = append(files, filepath.Join(folder, name))
 			}
 		}
-		e.Declared, e.Digest = files[0], digest(r.Project, "", files...)
+		if top := workspaceOf(folder); top != "" && !hasAny(folder, "uv.lock") {
+			e.Shown, e.Workspace, files = top, top, append(files, top+"/uv.lock")
+		}
+		e.Declared, e.Digest = files[0], digest(e.Shown, "", files...)
 	}
 	return e, e.Declared != "" || len(r.Policy.With) > 0
+}
+
+// workspaceOf returns the top of the uv workspace whose lock has this folder as a member, if there is one.
+func workspaceOf(member string) string {
+	for top := filepath.Dir(member); top != "/"; top = filepath.Dir(top) {
+		locked, err := trees.ReadFile(top, "uv.lock")
+		path := member[len(top)+1:]
+		isMember := func(kind string) bool { return bytes.Contains(locked, []byte(kind+` = "`+path+`"`)) }
+		if err == nil && bytes.Contains(locked, []byte("[manifest]")) && (isMember("editable") || isMember("virtual")) {
+			return top
+		}
+	}
+	return ""
 }
 
 // plain is text however it was saved.
@@ -51,11 +68,13 @@ func plain(data []byte) string {
 func digest(project, text string, files ...string) string {
 	includes := regexp.MustCompile(`(?m)^\s*(?:(?:-r|-c|--requirement|--constraint)[= \t]*(.+?)` +
 		`|(?:(?:-e|--editable)[= \t]*)?([./].*?))\s*(?:\[.*|[ \t]#.*)?$`)
+	declares := regexp.MustCompile(`(\.(txt|in|pip)|/pyproject\.toml|/(requirements|constraints)[^/]*)$`)
+	comments := regexp.MustCompile(`(?m)^[ \t]*(#.*)?\n`)
 	parts := []string{text}
 	for i := 0; i < min(len(files), maxDeclaring); i++ {
 		name, _ := filepath.Rel(project, files[i])
 		data, _ := trees.ReadFile(project, name) // what is wrong with one is found when it is installed
-		parts = append(parts, plain(data))
+		parts = append(parts, comments.ReplaceAllString(plain(data)+"\n", ""))
 		if path.Ext(name) == ".lock" || path.Ext(name) == ".toml" {
 			continue
 		}
@@ -67,7 +86,9 @@ func digest(project, text string, files ...string) string {
 			if !filepath.IsAbs(included) {
 				included = filepath.Join(filepath.Dir(files[i]), included)
 			}
-			files = append(files, included)
+			if declares.MatchString(included) { // the server can see the digest, so no secret's file may go into it
+				files = append(files, included)
+			}
 		}
 	}
 	return state.Hash(parts...)

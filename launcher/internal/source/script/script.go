@@ -34,14 +34,15 @@ func (s Script) String() string { return "script:" + s.Path }
 // Describe implements source.Source.
 func (s Script) Describe() source.Description {
 	return source.Description{
-		Kind: "script", Name: s.Path, ShortName: s.shortName(), Project: s.project,
-		Takes: []string{"base", "with", "install-scripts"},
+		Kind: "script", Name: s.Path, ShortName: s.shortName(), Project: s.project, Remember: s.remember,
+		Takes: []string{"base", "with", "program", "install-scripts"},
 	}
 }
 
 // shortName passes over the names that every project has, as in weather/build/index.js.
 func (s Script) shortName() string {
-	common := []string{"index", "main", "__main__", "server", "cli", "app", "run", "mcp", "src", "dist", "build", "bin"}
+	common := []string{"index", "main", "__main__", "server", "cli", "app", "run", "mcp", "src", "dist", "build", "bin",
+		"package", "pyproject"}
 	words := strings.Split(strings.TrimSuffix(s.Path, filepath.Ext(s.Path)), "/")
 	for _, word := range slices.Backward(words) {
 		if strings.Trim(word, ".") != "" && !slices.Contains(common, word) {
@@ -75,7 +76,12 @@ func (s Script) Resolve(ctx context.Context, env source.Env, r source.Request) (
 	if err := f.check(r); err != nil {
 		return nil, err
 	}
-	if e, needed := f.environment(r); needed {
+	e, needed := f.environment(r)
+	if m, _ := r.Policy.MountAt(e.Workspace); e.Workspace != "" && (m.Source == "" || m.Source != m.Target) {
+		return nil, ui.Usagef("%s is a member of the uv workspace %s, whose lock and other members it needs; "+
+			"show it that with --mount %[2]s", r.Project, e.Workspace)
+	}
+	if needed {
 		server, err = e.Resolve(ctx, env, r)
 	} else {
 		server, err = r.ResolveBase(ctx, env, f.language.base, f.language.needs)
@@ -87,6 +93,9 @@ func (s Script) Resolve(ctx context.Context, env source.Env, r source.Request) (
 		server.Dir = r.Project
 	}
 	f.start(&server.Program, r.Project)
+	if program := r.Policy.Program.Value; program != "" {
+		server.Command = []string{program} // on the PATH that the language gives it
+	}
 	server.Command = append(server.Command, r.Args...)
 	if f.exposed && hasSecretsOrNetwork(r.Policy) {
 		ui.Warnf("a sandbox could write to %s, and so decide what runs with this server's secrets and network; "+
@@ -105,6 +114,8 @@ func (f *file) check(r source.Request) error {
 	case f.language.name == other && r.Base == nil:
 		return ui.Usagef("%s is run by %s, which no bundled base has; give an image that does with --base",
 			f.path, f.interpreter)
+	case f.isManifest() && r.Policy.Program.Value == "":
+		return ui.Usagef("%s describes a project; name the file that starts the server, or add --program NAME", f.path)
 	case f.language.name != python && (len(r.Policy.With) > 0 || r.Policy.InstallScripts.Value):
 		return ui.Usagef("--with and --install-scripts are only for a script in Python; " +
 			"install what this one needs in its project")

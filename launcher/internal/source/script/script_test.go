@@ -74,7 +74,7 @@ func TestTheImagesOwnFoldersAreNoProject(t *testing.T) {
 		"/": false, "/usr/local/bin": false, "/bin": false, "/opt": false, "/nix/store": false, "/home/me": false, "/home": false, "/tmp": false,
 		"/opt/tool": true, "/app": true, "/home/me/bin": true, "/usr/lib/node_modules/a": true,
 	} {
-		if mayBeProject(h, dir) != want {
+		if h.DecideProject(dir).Refused() == want {
 			t.Errorf("%s may be a project: %v", dir, !want)
 		}
 	}

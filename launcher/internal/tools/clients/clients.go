@@ -34,14 +34,27 @@ type Client struct {
 	// expands lists the text that starts a substitution. A leading "^" means
 	// at the start of an argument only.
 	expands []string
+	// folder is the client's variable for its project, if it may start a server somewhere else.
+	folder string
+	// noProject means that it works in no folder, or does not tell a server which.
+	noProject bool
 }
+
+// ProjectFolder stands for the client's project in an entry's arguments, if NamesProject.
+const ProjectFolder = "\x00project"
+
+// HasProject reports whether the client can tell a server which folder it works in.
+func (c Client) HasProject() bool { return !c.noProject }
+
+// NamesProject reports whether it does so through ProjectFolder, and not by starting the server there.
+func (c Client) NamesProject() bool { return c.folder != "" }
 
 // Standard is the plain {"mcpServers": ...} shape that most clients accept.
 // It has no file of its own.
 var Standard = Client{Name: "standard", Title: "the client", syntax: jsonSyntax{}, servers: []string{"mcpServers"}}
 
 var table = []Client{{
-	Name: "claude-desktop", Title: "Claude Desktop",
+	Name: "claude-desktop", Title: "Claude Desktop", noProject: true,
 	user:   []string{"{app}/Claude/claude_desktop_config.json"},
 	syntax: jsonSyntax{}, servers: []string{"mcpServers"},
 }, {
@@ -51,19 +64,25 @@ var table = []Client{{
 	syntax:  jsonSyntax{}, servers: []string{"mcpServers"}, perProject: "projects", kind: "stdio",
 	expands: []string{"${"},
 }, {
-	Name: "cursor", Title: "Cursor",
+	Name: "cursor", Title: "Cursor", folder: "${workspaceFolder}",
 	user:    []string{"~/.cursor/mcp.json"},
 	project: []string{".cursor/mcp.json"},
 	syntax:  jsonSyntax{}, servers: []string{"mcpServers"}, kind: "stdio",
 	expands: []string{"${"},
 }, {
-	Name: "vscode", Title: "VS Code", aliases: []string{"code", "visual-studio-code"},
+	Name: "vscode", Title: "VS Code", aliases: []string{"code", "visual-studio-code"}, folder: "${workspaceFolder}",
 	user:    []string{"{app}/Code/User/mcp.json"},
 	project: []string{".vscode/mcp.json"},
 	syntax:  jsonSyntax{}, servers: []string{"servers"}, kind: "stdio",
 	expands: []string{"${", "^~"},
 }, {
-	Name: "windsurf", Title: "Windsurf", aliases: []string{"devin", "devin-desktop"},
+	// Newer builds of VS Code read this file too, and a project's .mcp.json.
+	Name: "copilot", Title: "Copilot", aliases: []string{"copilot-cli", "github-copilot"},
+	user:   []string{"$COPILOT_HOME/mcp-config.json", "~/.copilot/mcp-config.json"},
+	syntax: jsonSyntax{}, servers: []string{"mcpServers"}, kind: "stdio",
+	expands: []string{"$"},
+}, {
+	Name: "windsurf", Title: "Windsurf", aliases: []string{"devin", "devin-desktop"}, noProject: true,
 	user:   []string{"~/.codeium/windsurf/mcp_config.json", "{xdg}/devin/mcp_config.json"},
 	syntax: jsonSyntax{}, servers: []string{"mcpServers"},
 	expands: []string{"${"},
@@ -92,7 +111,7 @@ var table = []Client{{
 	kind: "local", argv: true, envKey: "environment",
 	expands: []string{"{env:", "{file:"},
 }, {
-	Name: "openclaw", Title: "OpenClaw",
+	Name: "openclaw", Title: "OpenClaw", noProject: true,
 	user:   []string{"$OPENCLAW_CONFIG_PATH", "~/.openclaw/openclaw.json"},
 	syntax: jsonSyntax{json5: true}, servers: []string{"mcp", "servers"},
 	expands: []string{"${"},

@@ -40,7 +40,7 @@ func TestLookup(t *testing.T) {
 		}
 	}
 	_, err := Lookup("claude")
-	wantError(t, err, "claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex, gemini, opencode, openclaw")
+	wantError(t, err, "claude-desktop, claude-code, cursor, vscode, copilot, windsurf, zed, codex, gemini, opencode, openclaw")
 }
 
 func TestEachClientsShape(t *testing.T) {
@@ -49,6 +49,7 @@ func TestEachClientsShape(t *testing.T) {
 		"claude-desktop": `{"mcpServers":{"shell":{` + std + `}}}`,
 		"claude-code":    `{"mcpServers":{"shell":{"type":"stdio",` + std + `}}}`,
 		"cursor":         `{"mcpServers":{"shell":{"type":"stdio",` + std + `}}}`,
+		"copilot":        `{"mcpServers":{"shell":{"type":"stdio",` + std + `}}}`,
 		"vscode":         `{"servers":{"shell":{"type":"stdio",` + std + `}}}`,
 		"windsurf":       `{"mcpServers":{"shell":{` + std + `}}}`,
 		"zed":            `{"context_servers":{"shell":{` + std + `}}}`,

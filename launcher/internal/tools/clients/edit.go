@@ -74,6 +74,10 @@ func (d *document) change(value any, keys ...string) (err error) {
 // put adds e, or changes only those keys of its namesake that must change. It
 // returns the entry as it should now decode.
 func (d *document) put(e Entry) (want any, err error) {
+	if e.Filled != nil {
+		e.Env = maps.Collect(maps.All(e.Env))
+		maps.Copy(e.Env, e.Filled)
+	}
 	c, fields := d.client, d.client.fields(e)
 	old, ok := d.servers[e.Name].(map[string]any)
 	if hasDuplicate(d.servers[e.Name]) {

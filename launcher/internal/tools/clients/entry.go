@@ -20,6 +20,8 @@ type Entry struct {
 	// KeepEnv names variables of the entry being replaced that stay as they
 	// are written there, such as ones that the client fills in.
 	KeepEnv []string
+	// Filled are variables whose values are written for the client to fill in.
+	Filled map[string]string
 }
 
 // Existing is a server found in a client's file. Its text is as written, with
@@ -56,7 +58,7 @@ func (c Client) check(e Entry) error {
 	}
 	texts := map[string]string{"the command": e.Command}
 	for i, arg := range e.Args {
-		texts[fmt.Sprintf("argument %d", i+1)] = arg
+		texts[fmt.Sprintf("argument %d", i+1)] = strings.ReplaceAll(arg, ProjectFolder, "")
 	}
 	for key, value := range e.Env {
 		texts["variable "+quote(key)] = key + "=" + value
@@ -76,6 +78,10 @@ func (c Client) check(e Entry) error {
 // fields returns the entry in the client's shape.
 func (c Client) fields(e Entry) object {
 	var fields object
+	e.Args = slices.Clone(e.Args)
+	for i, arg := range e.Args {
+		e.Args[i] = strings.ReplaceAll(arg, ProjectFolder, c.folder)
+	}
 	if c.kind != "" {
 		fields = object{{"type", c.kind}}
 	}

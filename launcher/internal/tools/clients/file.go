@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // maxFileSize bounds a client's file. Some keep their history in it.
@@ -82,6 +83,22 @@ func (c Client) Read(path string) ([]Existing, error) {
 		servers = append(servers, c.existing(name, d.servers[name]))
 	}
 	return servers, nil
+}
+
+// AsWritten returns the client as it would have to be to find the servers in a file that has them only
+// under another client's key, and that key. For any other file it is c, and no key.
+func (c Client) AsWritten(path string) (_ Client, key string) {
+	d, err := c.read(path)
+	if err != nil || len(d.servers) > 0 || len(c.servers) > 1 {
+		return c, ""
+	}
+	for _, key := range []string{"mcpServers", "servers", "context_servers"} {
+		if servers, _ := tableAt(d.top, []string{key}); len(servers) > 0 {
+			c.servers = []string{key}
+			return c, key
+		}
+	}
+	return c, ""
 }
 
 // LocalProjects lists the folders for which the file at path holds servers that
@@ -196,9 +213,12 @@ func update(path string, edit func(string) (string, error)) (backup string, err 
 	return backup, atomicfile.Write(path, []byte(old.bom+text), 0o600)
 }
 
-// backupName returns the name of the nth backup, from 1. It is beside path and
-// not beside a link's target, which may be in a repository.
+// backupName returns the name of the nth backup, from 1. It may hold credentials, so it is
+// beside path and not beside a link's target, and for a project's file it is in the state folder.
 func backupName(path string, n int) string {
+	if slices.ContainsFunc(table, func(c Client) bool { return c.ProjectOf(path, state.Home()) != "" }) {
+		path = state.Path(state.Backups, fmt.Sprintf("%.12s", state.Hash(path)), filepath.Base(path))
+	}
 	if n == 1 {
 		return path + ".mcp-box.bak"
 	}
@@ -223,6 +243,9 @@ func saveBackup(path string, old file) (string, error) {
 		}
 	}
 	name := backupName(path, n+1)
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return "", err
+	}
 	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return "", err

@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 // Path returns the client's file for scope "user" (also "") or "project", which
@@ -105,4 +107,55 @@ func (c Client) ProjectOf(path, home string) string {
 		}
 	}
 	return ""
+}
+
+// A File is one of a client's that exists.
+type File struct {
+	Client  Client
+	Path    string
+	Scope   string // "user", "project" or "local"
+	Project string // empty for the user's
+}
+
+// Found lists the files that the clients on this machine have, for the user and for some projects.
+func Found(projects ...string) (files []File) {
+	add := func(f File) {
+		seen := slices.ContainsFunc(files, func(old File) bool { return old.Path == f.Path })
+		if _, err := os.Stat(f.Path); err == nil && !seen {
+			files = append(files, f)
+		}
+	}
+	for _, c := range table {
+		for _, path := range c.userFiles(runtime.GOOS, state.Home(), os.Getenv) {
+			add(File{c, path, "user", ""})
+			locals, _ := c.LocalProjects(path) // whoever reads the file reports what is wrong with it
+			for _, dir := range locals {
+				if local, err := c.Local(dir); err == nil && slices.Contains(projects, dir) {
+					files = append(files, File{local, path, "local", dir})
+				}
+			}
+		}
+	}
+	for _, c := range table {
+		for _, dir := range projects {
+			for _, name := range c.project {
+				add(File{c, filepath.Join(dir, name), "project", dir})
+			}
+		}
+	}
+	return files
+}
+
+// OfFile returns the client whose file has this name, or else the one that reads the usual shape.
+func OfFile(path string) Client {
+	for _, c := range table {
+		for _, name := range slices.Concat(c.project, c.user) {
+			if _, rest, _ := strings.Cut(name, "/"); strings.HasSuffix(path, "/"+name) || slices.Contains(c.user, name) && strings.HasSuffix(path, "/"+rest) {
+				return c
+			}
+		}
+	}
+	c := Standard
+	c.expands = []string{"${"}
+	return c
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
@@ -26,15 +27,24 @@ func Name(server string) string {
 }
 
 // For returns what a client needs to start t as this command line would.
-// Clients strip the environment and start anywhere, so it relies on neither.
-func For(t *launch.Target) (clients.Entry, error) {
-	command, err := launcherPath()
-	args := []string{"run", t.Server}
-	if t.Entry.Name != "" {
-		args = append(args, "--file", t.Spec.Path)
+// project is the folder whose file the entry goes in, or empty for a user's file.
+func For(t *launch.Target, client clients.Client, project string) (e clients.Entry, err error) {
+	e = clients.Entry{Name: Name(t.Server), Args: []string{"run", t.Server}}
+	if t.Entry.Name != "" && project != "" && policy.Within(t.Spec.Path, project) {
+		share(&e, t, client, t.Spec.Path[len(project):])
+	} else if err := spellOut(&e, t); err != nil {
+		return e, err
 	}
-	if engineHost := cmp.Or(t.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
-		args = append(args, "--host", engineHost)
+	args := e.Args
+	switch {
+	case t.Policy.Project.Value == "":
+	case t.ProjectDir != "":
+		args = append(args, "--project-dir", t.ProjectDir)
+	case !client.HasProject():
+		return e, ui.Usagef("%s does not tell a server which folder it works in, and %s needs a project; "+
+			"name one with --project-dir DIR, or grant a folder with -w DIR instead", client.Title, t.Server)
+	case client.NamesProject():
+		args = append(args, "--project-dir", clients.ProjectFolder)
 	}
 	args = append(args, t.Grants.Flags()...)
 	if t.Exec {
@@ -44,7 +54,7 @@ func For(t *launch.Target) (clients.Entry, error) {
 		args = append(args, "--mcp")
 	}
 	words := t.Words
-	if len(words) == 0 && t.Entry.Name == "" && len(t.Grants.Env) == 0 {
+	if len(words) == 0 && t.Entry.Name == "" && len(t.Grants.Env) == 0 && t.Grants.Project == "" {
 		words = t.Source.Describe().ConfigArgs // a variable may say the same, and must not be overruled
 	}
 	if len(words) > 0 {
@@ -60,7 +70,41 @@ func For(t *launch.Target) (clients.Entry, error) {
 				"prefer --secret %[1]s=file:PATH or cmd:COMMAND", v.Name, v.Ref)
 		}
 	}
-	return clients.Entry{Name: Name(t.Server), Command: command, Args: args, Env: settings(t)}, err
+	e.Args = args
+	return e, nil
+}
+
+// spellOut relies on neither the environment nor the working folder, since clients strip one and start in any.
+func spellOut(e *clients.Entry, t *launch.Target) (err error) {
+	if t.Entry.Name != "" {
+		e.Args = append(e.Args, "--file", t.Spec.Path)
+	}
+	if engineHost := cmp.Or(t.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
+		e.Args = append(e.Args, "--host", engineHost)
+	}
+	e.Env = settings(t)
+	e.Command, err = launcherPath()
+	return err
+}
+
+// warnOfSharing says once what an entry that names nothing of this machine relies on.
+var warnOfSharing sync.Once
+
+// share names nothing of this machine, for a file that a team has in common. spec is the path below the project.
+func share(e *clients.Entry, t *launch.Target, client clients.Client, spec string) {
+	e.Command, spec = "mcp-box", strings.TrimPrefix(spec, "/")
+	if client.NamesProject() {
+		spec = clients.ProjectFolder + "/" + spec
+	}
+	e.Args = append(e.Args, "--file", spec)
+	warnOfSharing.Do(func() {
+		if _, err := exec.LookPath(e.Command); err != nil {
+			ui.Warnf("an entry in a project's file runs mcp-box by name, and it is not on your PATH; put it there")
+		}
+		if t.Host != "" || os.Getenv("DOCKER_HOST") != "" {
+			ui.Warnf("an entry in a project's file names no engine; the client must have DOCKER_HOST, or use a Docker context")
+		}
+	})
 }
 
 // settings are the variables that changed where this launcher looks for things.

@@ -40,9 +40,10 @@ func newHome(t testing.TB) string {
 	for _, dir := range []string{"notes", "my café", "project/docs", ".ssh", "bin"} {
 		must(t, os.MkdirAll(filepath.Join(home, dir), 0o755))
 	}
-	for _, file := range []string{"notes/key.json", "notes/vars.env"} {
+	for _, file := range []string{"notes/key.json", "notes/vars.env", "project/s.js", "project/s.py", "project/docs/s.ts"} {
 		must(t, os.WriteFile(filepath.Join(home, file), []byte("A=1\n"), 0o600))
 	}
+	must(t, os.WriteFile(home+"/project/package.json", []byte(`{"scripts": {"mcp": "tsx docs/s.ts --x"}}`), 0o600))
 	return home
 }
 
@@ -91,6 +92,12 @@ func summary(s Server, home string) string {
 	return strings.ReplaceAll(text, home, "%H")
 }
 
+const (
+	filesystemPackage = "@modelcontextprotocol/server-filesystem"
+	memoryPackage     = "@modelcontextprotocol/server-memory"
+	memoryVariable    = "MEMORY_FILE_PATH"
+)
+
 type env = map[string]string
 
 func TestConvert(t *testing.T) {
@@ -110,7 +117,7 @@ func TestConvert(t *testing.T) {
 		{line{command: "sh -c 'TOKEN=t npx b'"}, "npm:b secretsmap[TOKEN:t]"},
 		{line{command: "env TOKEN='t u' npx b"}, "npm:b secretsmap[TOKEN:t u]"},
 		{line{command: "npx --package=@a/b b"}, "npm:@a/b"},
-		{line{command: "npx -p @a/b other x"}, "npm:@a/b --exec -- other x"},
+		{line{command: "npx -p @a/b other x"}, "npm:@a/b --program other -- x"},
 		{line{command: "npx b --max-tokens 4000 --auth-type oauth --no-auth x"}, "npm:b -- --max-tokens 4000 --auth-type oauth --no-auth x"},
 
 		{line{command: "npx b %H/notes/ '~/my café'"}, "npm:b --mount %H/notes:%H/notes:rw --mount %H/my café:%H/my café:rw -- %H/notes %H/my café"},
@@ -120,21 +127,48 @@ func TestConvert(t *testing.T) {
 		{line{command: "npx b %H/bin"}, "npm:b --mount %H/bin:%H/bin -- %H/bin"},
 		{line{command: "npx b /usr/share"}, "npm:b --mount /usr/share:/mnt/usr/share -- /mnt/usr/share"},
 		{line{command: "npx b --endpoint /no/such"}, "npm:b -- --endpoint /no/such"},
-		{line{client: "vscode", command: "npx b ${workspaceFolder}/docs docs"}, "npm:b --mount %H/project/docs:%H/project/docs:rw -- %H/project/docs docs"},
+		{line{client: "vscode", command: "npx b ${workspaceFolder}/docs docs"}, "npm:b --project ro --mount %H/project/docs:%H/project/docs:rw -- %H/project/docs docs"},
 		{line{client: "cursor", command: "npx " + filesystemPackage + " docs"}, "npm:" + filesystemPackage + " --mount %H/project/docs:%H/project/docs:rw -- %H/project/docs"},
 
 		{line{command: "npx b", env: env{"API_KEY": "1", "ODD": "hunter2", "LOG_LEVEL": "info", "PATH": "/bin", "HTTPS_PROXY": "http://p"}},
 			"npm:b --env LOG_LEVEL=info secretsmap[API_KEY:1 ODD:hunter2] keeps[HTTPS_PROXY]"},
 		{line{command: "npx b http://localhost:3000", env: env{"DB": "postgres://u:p@db.example/x", "URL": "https://api.example/v1"}},
-			"npm:b --env URL=https://api.example/v1 -- http://localhost:3000 secretsmap[DB:postgres://u:p@db.example/x] suggests[localhost:3000 db.example:5432 api.example]"},
+			"npm:b --allow-host db.example:5432 --allow-host api.example --allow-host localhost:3000 --env URL=https://api.example/v1 -- http://localhost:3000 " +
+				"secretsmap[DB:postgres://u:p@db.example/x] suggests[db.example:5432 api.example localhost:3000]"},
 		{line{command: "npx b", env: env{"DB": "postgres://user:1234/x@db.example"}}, "npm:b secretsmap[DB:postgres://user:1234/x@db.example]"},
 		{line{command: "npx b", env: env{"APP_CREDENTIALS": "~/notes/key.json", "SECRET": "/slash"}},
 			"npm:b --mount %H/notes/key.json:%H/notes/key.json --env APP_CREDENTIALS=%H/notes/key.json secretsmap[SECRET:/slash]"},
-		{line{client: "vscode", command: "npx b", env: env{"TOKEN": "${input:t}", "TEAM": "${env:T}"}}, "npm:b --env TEAM --secret TOKEN=env:TOKEN keeps[TEAM TOKEN]"},
+		{line{client: "vscode", command: "npx b", env: env{"TOKEN": "${input:t}", "TEAM": "${env:T}"}}, "npm:b --project ro --env TEAM --secret TOKEN=env:TOKEN keeps[TEAM TOKEN]"},
 		{line{command: "npx " + memoryPackage}, "npm:" + memoryPackage + " --state --env MEMORY_FILE_PATH=/home/sandbox/memory.jsonl"},
 		{line{command: "npx " + memoryPackage, env: env{memoryVariable: "%H/notes/memory.json"}},
 			"npm:" + memoryPackage + " --mount %H/notes:%H/notes:rw --env MEMORY_FILE_PATH=%H/notes/memory.json"},
 
+		{line{command: "uvx --from 'b[x]==1.2' --with c prog a"}, "pypi:b[x]==1.2 --with c --program prog -- a"},
+		{line{command: "uv tool run b@1.2"}, "pypi:b@1.2"},
+		{line{command: "pipx run --spec b==1 prog"}, "pypi:b==1 --program prog"},
+		{line{command: "python -m mcp_server_time"}, "pypi:mcp-server-time --program python3 -- -m mcp_server_time"},
+		{line{command: "uv --directory %H/project run s.py"}, "script:%H/project/s.py"},
+		{line{command: "uv run --with c %H/project/s.py x"}, "script:%H/project/s.py --with c -- x"},
+		{line{command: "python3 -u %H/project/s.py"}, "script:%H/project/s.py"},
+		{line{command: "node --no-warnings %H/project/s.js"}, "script:%H/project/s.js"},
+		{line{command: "bun run %H/project/docs/s.ts"}, "script:%H/project/docs/s.ts"},
+		{line{command: "npx tsx %H/project/docs/s.ts"}, "script:%H/project/docs/s.ts"},
+		{line{command: "npm --prefix %H/project run mcp"}, "script:%H/project/docs/s.ts -- --x"},
+		{line{client: "cursor", command: "node ${workspaceFolder}/s.js"}, "script:%H/project/s.js --project ro"},
+		{line{client: "claude-code", command: "python s.py"}, "script:%H/project/s.py --project ro"},
+		{line{command: "npx b ."}, "npm:b --project rw -- ${mcp-box:project}"},
+		{line{command: "npx @playwright/mcp@latest"}, "npm:@playwright/mcp@latest --network public --base browser"},
+
+		{line{command: "npx b --url http://127.0.0.1:8080"}, "npm:b --allow-host localhost:8080 -- --url http://127.0.0.1:8080 suggests[localhost:8080]"},
+		{line{command: "npx b", env: env{"DB_HOST": "localhost", "DB_PORT": "3306"}},
+			"npm:b --allow-host localhost:3306 --env DB_HOST=localhost --env DB_PORT=3306 suggests[localhost:3306]"},
+		{line{command: "npx @upstash/context7-mcp --api-key k"},
+			"npm:@upstash/context7-mcp --allow-host context7.com -- --api-key ${mcp-box:ARG_API_KEY} secretsmap[ARG_API_KEY:k]"},
+		{line{command: "npx b postgresql://u:p@localhost/db"},
+			"npm:b --allow-host localhost:5432 -- ${mcp-box:ARG_URL} secretsmap[ARG_URL:postgresql://u:p@localhost/db] suggests[localhost:5432]"},
+		{line{client: "vscode", command: "npx b ${input:dir}"}, "npm:b --project ro --env ARG_VALUE -- ${mcp-box:ARG_VALUE}"},
+
+		{line{client: "vscode", command: "docker run -i -e K=${input:k} -v /data b"}, "image:b --env K"},
 		{line{command: "docker run -i --rm -e TOKEN -eLOG_LEVEL=info --env=PASSWORD=p -e LANG ghcr.io/a/b:1 -v x", env: env{"TOKEN": "t", "UNUSED": "u"}},
 			"image:ghcr.io/a/b:1 --env LANG --env LOG_LEVEL=info -- -v x secretsmap[PASSWORD:p TOKEN:t]"},
 		{line{command: "podman container run -itv %H/notes:/data:ro,z -v %H/project:/workspace --network=none b /data"},
@@ -151,6 +185,21 @@ func TestConvert(t *testing.T) {
 	}
 }
 
+func TestCredentialsInArgumentsBecomeSecrets(t *testing.T) {
+	home := newHome(t)
+	for _, command := range []string{
+		"uvx b --token hunter2", "npx b --accessToken=hunter2", "npx b x postgres://u:hunter2@db/x", "npx b 'https://a.example/?apiKey=hunter2'",
+		`npx b --config '{"token": "hunter2"}'`, "npx b -k sk-hunter2hunter2", "docker run b --password hunter2",
+	} {
+		s, err := line{command: command}.convert(t, home)
+		kept := fmt.Sprint(s.secrets)
+		s.secrets = nil
+		if shown := summary(s, home); err != nil || strings.Contains(shown, "hunter2") || !strings.Contains(shown, "${mcp-box:ARG_") || !strings.Contains(kept, "hunter2") {
+			t.Errorf("%s: got %s with the secrets %s, %v", command, shown, kept, err)
+		}
+	}
+}
+
 func TestReasonsToLeaveAnEntry(t *testing.T) {
 	home := newHome(t)
 	socket, err := net.Listen("unix", home+"/notes/s")
@@ -160,40 +209,25 @@ func TestReasonsToLeaveAnEntry(t *testing.T) {
 		line
 		want string
 	}{
-		{line{command: "uvx b --token hunter2"}, "it runs uvx"},
 		{line{command: "sh -c 'npx b hunter2 | tee log'"}, "shell script"},
 		{line{command: "npx"}, "one package"},
 		{line{command: "npx https://u:hunter2@git.example/b.git"}, "only packages of a registry"},
 		{line{command: "npx user/repo"}, "only packages of a registry"},
 		{line{command: "npx --call=hunter2 b"}, "--call"},
-		{line{command: "npx mcp-remote https://a.example"}, "remote server"},
-		{line{command: "npx b --api-key hunter2"}, "the value of --api-key looks like a credential"},
-		{line{command: "npx b --accessToken=hunter2"}, "--accessToken"},
-		{line{command: "npx b x postgres://u:hunter2@db/x"}, "argument 2 looks like a credential"},
-		{line{command: "npx b 'https://a.example/?apiKey=hunter2'"}, "credential"},
-		{line{command: `npx b --config '{"token": "hunter2"}'`}, "credential"},
-		{line{command: "npx b -k sk-hunter2hunter2"}, "credential"},
-		{line{command: "npx b 3f9a1c7e-5b2d-4e8f-a6c0-9d1b3e5f7a2c"}, "credential"},
 		{line{command: "npx b %H"}, "it is the home folder"},
 		{line{command: "npx b ~/.ssh"}, "credential store"},
-		{line{command: "npx b ."}, "depends on the folder"},
-		{line{command: `npx b 'C:\Users\me'`}, "Windows path"},
 		{line{command: "npx b", env: env{"MCP_BOX_NETWORK": "hunter2"}}, "set by mcp-box"},
-		{line{client: "vscode", command: "npx b ${input:dir}"}, "VS Code fills in"},
 		{line{command: "docker exec -i b"}, "docker run"},
 		{line{command: "docker run -i"}, "no image"},
 		{line{command: "docker run --privileged b"}, "--privileged cannot be kept"},
 		{line{command: "docker run --cap-add=SYS_ADMIN b"}, "--cap-add"},
 		{line{command: "docker run -p 80:80 b"}, "--publish"},
 		{line{command: "docker run --security-opt seccomp=unconfined b"}, "--security-opt"},
-		{line{command: "docker run --network host b"}, "--network host"},
 		{line{command: "docker run -v %H/engine.sock:/e.sock b"}, "socket"},
 		{line{command: "docker run -v %H/notes/s:/s b"}, "socket"},
 		{line{command: "docker run -v data:/data b"}, "volume data"},
-		{line{command: "docker run -v %H/gone:/data b"}, "does not exist"},
 		{line{command: "docker run -v %H/notes:/proc b"}, "needs its own /proc"},
 		{line{command: "docker run -u node b"}, "UID"},
-		{line{command: "docker run b --password hunter2"}, "credential"},
 	} {
 		_, err := tc.convert(t, home)
 		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "hunter2") {
@@ -207,6 +241,7 @@ func TestReasonsToLeaveAnEntry(t *testing.T) {
 func FuzzConvert(f *testing.F) {
 	f.Add("npx -y b --x=. ~/notes")
 	f.Add("docker run -it -e TOKEN -v /a:/b:ro --mount type=bind,src=.,dst=/a b c")
+	f.Add("uv --directory ~/project run --with a s.py --token t")
 	f.Add("cmd /c env A=1 npm exec -p b -- c")
 	newHome(f)
 	f.Fuzz(func(t *testing.T, command string) {
@@ -217,7 +252,7 @@ func FuzzConvert(f *testing.F) {
 		if shown := fmt.Sprint(s, err); strings.Contains(shown, credential) && !strings.Contains(command, credential) {
 			t.Fatalf("the credential is in %s", shown)
 		}
-		if err == nil && !slices.Contains([]string{"npm", "image"}, strings.Split(s.Server, ":")[0]) {
+		if err == nil && !slices.Contains([]string{"npm", "pypi", "script", "image"}, strings.Split(s.Server, ":")[0]) {
 			t.Fatalf("converted to %q", s.Server)
 		}
 	})

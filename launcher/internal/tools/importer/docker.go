@@ -65,11 +65,10 @@ func (c *conversion) docker(engine string, words []string) error {
 	if len(words) == 0 {
 		return errors.New("it names no image")
 	}
-	c.Server.Server = "image:" + words[0]
-	if c.Grants.Network == "" {
-		c.note("%s gave it the whole network; here it has none until you grant some", engine)
+	if err := c.choose("image:" + words[0]); err != nil {
+		return err
 	}
-	err := c.arguments(words[1:], func(arg string) (string, bool, error) { return arg, false, nil })
+	err := c.arguments(words[1:], func(arg string) (string, bool, error) { return c.mountedAt(arg), false, nil })
 	if err != nil {
 		return err
 	}
@@ -80,6 +79,12 @@ func (c *conversion) dockerOption(flag, value string) error {
 	g := &c.Grants
 	switch flag {
 	case "--name", "--pull", "--label", "--log-driver", "--log-opt", "--attach", "--cap-drop", "--hostname", "--stop-timeout", "--memory-swap":
+	case "--add-host":
+		if !strings.HasPrefix(value, "host.docker.internal") { // which is granted where a setting names it
+			return errors.New("--add-host cannot be kept; drop it, import, then grant NAME=ADDRESS:PORT")
+		}
+	case "--workdir":
+		c.note("--workdir is dropped: it starts in its project, or where its image says")
 	case "--volume":
 		return c.volume(value)
 	case "--mount":
@@ -106,7 +111,7 @@ func (c *conversion) dockerOption(flag, value string) error {
 			g.Network = value
 		case "default":
 		case "host":
-			return errors.New("--network host shares this machine's network, which no sandbox may; drop it, import, then grant localhost:PORT in allow-hosts")
+			c.note("--network host is dropped: it reaches only the ports of this machine that it is granted")
 		default:
 			return errors.New("--network joins a network of the engine's, which no sandbox may; drop it, import, then grant hosts in allow-hosts")
 		}
@@ -135,7 +140,17 @@ func alreadySo(flag, value string) bool {
 }
 
 func (c *conversion) volume(value string) error {
-	parts := strings.Split(value, ":")
+	parts := strings.Split(strings.ReplaceAll(value, projectMark, "\x00"), ":")
+	for i := range parts {
+		parts[i] = strings.ReplaceAll(parts[i], "\x00", projectMark)
+	}
+	if len(parts) == 1 && path.IsAbs(value) {
+		c.note("its anonymous volume at %s is dropped; if it writes there, mount a folder", value)
+		return nil
+	} else if len(parts) == 2 && parts[0] == projectMark && parts[1] == projectMark {
+		c.needProject("rw")
+		return nil
+	}
 	if len(parts) < 2 || len(parts) > 3 || !path.IsAbs(parts[1]) {
 		return errors.New("one of its -v options is not HOST:PATH, and only this machine's folders can be mounted")
 	}
@@ -176,11 +191,23 @@ func (c *conversion) dockerBind(source, target string, writable, onHost bool) er
 	if strings.HasSuffix(source, ".sock") {
 		return fmt.Errorf("it mounts the socket %s, which would let it out of any sandbox", source)
 	}
-	source, err := c.existingPath(source, "its mount")
+	source, err := c.neededPath(source, "its mount")
 	if err != nil {
 		return err
 	}
+	if c.shared() && target == c.Project && source == c.Project {
+		c.needProject(map[bool]string{true: "rw", false: "ro"}[writable])
+		return nil
+	}
 	return c.bind(source, path.Clean(target), writable)
+}
+
+// mountedAt keeps the project's path out of an argument in a spec that others share.
+func (c *conversion) mountedAt(arg string) string {
+	if c.shared() && c.Grants.Project != "" && policy.Within(arg, c.Project) {
+		return c.inside(arg)
+	}
+	return arg
 }
 
 // dockerEnvironment converts the -e options. The entry's own variables reached
@@ -197,7 +224,7 @@ func (c *conversion) dockerEnvironment(variables map[string]*string) error {
 		case c.entry.EnvFile != "":
 			err = errors.New("its variables come from the entry's envFile; name that file with --env-file instead")
 		default:
-			c.passThrough(key)
+			c.passThrough(key, isSecretName(key))
 			c.note("%s still comes from the client's own environment", optionName(key))
 		}
 		if err != nil {

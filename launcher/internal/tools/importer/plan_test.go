@@ -2,9 +2,7 @@ package importer
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
-	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,37 +11,28 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
-	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
 
 const clientFile = `{
   // mine
   "mcpServers": {
     "My Notes": {"command": "npx", "args": ["-y", "notes", "~/notes"], "env": {"TOKEN": "hunter2"}, "timeout": 5},
     "filesystem": {"command": "docker", "args": ["run", "-i", "files"]},
-    "python": {"command": "uvx", "args": ["x"], "env": {"TOKEN": "swordfish"}}
+    "python": {"command": "java", "args": ["x"], "env": {"TOKEN": "swordfish"}}
   }
 }`
 
 // fetchAllBut stands in for the engine.
-func fetchAllBut(broken string) func(*launch.Target) error {
-	return func(t *launch.Target) error {
-		if t.Server == broken {
-			return errors.New("no such package")
+func fetchAllBut(broken string) trial {
+	return func(s spec.Server) (int, error) {
+		if s.Written == broken {
+			return 0, errors.New("no such package")
 		}
-		return nil
+		return 1, nil
 	}
 }
 
@@ -58,7 +47,7 @@ func newPlan(t *testing.T, path, specPath string) *Plan {
 	t.Helper()
 	c, err := clients.Lookup("cursor")
 	must(t, err)
-	p, err := NewPlan(Source{Client: c, Path: path}, specPath)
+	p, err := NewPlan(Source{Client: c, Path: path, Spec: specPath, Project: c.ProjectOf(path, os.Getenv("HOME"))})
 	must(t, err)
 	return p
 }
@@ -100,17 +89,17 @@ func TestImport(t *testing.T) {
 	before := snapshot(t, home)
 	p := newPlan(t, path, spec.DefaultPath())
 	var shown bytes.Buffer
-	p.Report(Result{}).Print(&shown)
+	Print(&shown, []Report{p.Report(Result{})})
 	if !reflect.DeepEqual(snapshot(t, home), before) {
 		t.Error("planning changed a file")
 	}
 
 	result, err := p.apply(t.Context(), fetchAllBut(""))
 	must(t, err)
-	p.Report(result).Print(&shown)
+	Print(&shown, []Report{p.Report(result)})
 	must(t, ui.JSON(&shown, p.Report(result)))
 	for _, want := range []string{
-		home + "/notes (read and write)", "the network, your other files", "allow-hosts", "python is not converted",
+		home + "/notes (read and write)", "the network, your other files", "works, 1 tools", "python is not converted",
 		"filesystem is a bundled server", "add --write", "still holds the old credentials", `"written": true`,
 	} {
 		if !strings.Contains(shown.String(), want) {
@@ -135,7 +124,7 @@ func TestImport(t *testing.T) {
   "mcpServers": {
     "My Notes": {"command": "SELF", "args": ["run", "My_Notes", "--file", "SPEC"], "timeout": 5, "type": "stdio"},
     "filesystem": {"command": "SELF", "args": ["run", "filesystem-cursor", "--file", "SPEC"], "type": "stdio"},
-    "python": {"command": "uvx", "args": ["x"], "env": {"TOKEN": "swordfish"}}
+    "python": {"command": "java", "args": ["x"], "env": {"TOKEN": "swordfish"}}
   }
 }`
 	self, err := os.Executable()
@@ -171,10 +160,10 @@ func TestAServerThatCannotBeFetchedKeepsItsEntry(t *testing.T) {
 	path := write(t, home+"/mcp.json", clientFile)
 	result, err := newPlan(t, path, spec.DefaultPath()).apply(t.Context(), fetchAllBut("npm:notes"))
 	must(t, err)
-	if got := specNames(t, ""); result.Unfetched != 1 || !slices.Equal(got, []string{"filesystem-cursor"}) {
+	if got := specNames(t, ""); result.Failed != 1 || !slices.Equal(got, []string{"filesystem-cursor"}) {
 		t.Errorf("got %+v and the servers %v", result, got)
 	}
-	if !strings.Contains(snapshot(t, home)[path], strings.Split(clientFile, "\n")[3]) || exists(home+"/.config/mcp-box/secrets") {
+	if !strings.Contains(snapshot(t, home)[path], strings.Split(clientFile, "\n")[3]) || exists(home+"/.config/mcp-box/secrets/My_Notes") {
 		t.Error("the entry was touched")
 	}
 }
@@ -236,22 +225,4 @@ func TestMergeKeepsTheSpecsText(t *testing.T) {
 			t.Errorf("%q became\n%q, want\n%q", before, got, want)
 		}
 	}
-}
-
-func TestAnyTextSurvivesTheSpec(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`[-a1 :#&*!|>'"%@{}\[\],\\\n\t~]{0,6}`))
-		s := Server{Name: rapid.SampledFrom([]string{"a", "1.10", "null", "No"}).Draw(t, "name"), Server: "npm:a", Args: rapid.SliceOf(text).Draw(t, "args")}
-		s.Grants.Env = []string{"true=" + text.Draw(t, "value"), "B"}
-		inJSON := `{"version": 1, "servers": {` + flow([]Server{s}) + "}}"
-		if !json.Valid([]byte(inJSON)) {
-			t.Fatalf("not JSON: %s", inJSON)
-		}
-		for _, spelt := range []string{proposal([]Server{s}), inJSON} {
-			got, err := spec.Parse("/spec", []byte(spelt))
-			if err != nil || got[0].Name != s.Name || !slices.Equal(got[0].Args, s.Args) || !slices.Equal(got[0].Grants.Env, s.Grants.Env) {
-				t.Fatalf("read %+v, %v from\n%s", got, err, spelt)
-			}
-		}
-	})
 }

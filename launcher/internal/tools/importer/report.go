@@ -1,16 +1,12 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
-	"io"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
-
+	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // Report is a plan as it is shown. Its JSON form is public.
@@ -25,6 +21,7 @@ type Report struct {
 	Sandboxed []string       `json:"already_sandboxed"`
 	Notes     []string       `json:"notes"`
 	Proposal  string         `json:"proposal,omitempty"` // a spec of just these servers
+	Failed    int            `json:"failed"`             // how many of those skipped were converted, and did not start
 }
 
 // ServerReport says what one converted server gets.
@@ -37,27 +34,31 @@ type ServerReport struct {
 	Secrets     []string `json:"secrets"` // names
 	Hosts       []string `json:"suggested_hosts"`
 	Notes       []string `json:"notes"`
+	Missing     bool     `json:"missing_files"`
+	Tools       *int     `json:"tools,omitempty"` // how many it listed, with --write
 
-	offline bool
+	summary string
 }
 
 // Report describes the plan, and what Apply made of it if it was called.
 func (p *Plan) Report(r Result) Report {
 	report := Report{
-		Client: p.Client.Name, Path: p.Path, Spec: p.Spec, Written: r.Backup != "", Backup: r.Backup,
+		Client: p.Client.Name, Path: p.Path, Spec: p.Spec, Written: r.Backup != "", Backup: r.Backup, Failed: r.Failed,
 		Notes: []string{}, Servers: []ServerReport{}, Skipped: append([]Skipped{}, p.Skipped...), Sandboxed: append([]string{}, p.Sandboxed...),
 	}
+	var written []specedit.Entry
 	for _, s := range p.Servers {
-		report.Servers = append(report.Servers, s.report())
+		report.Servers, written = append(report.Servers, s.report()), append(written, p.written(s))
 	}
-	if len(p.Servers) > 0 {
-		report.Proposal = proposal(p.Servers)
+	if len(written) > 0 {
+		report.Proposal = specedit.Text(written...)
 	}
-	if _, err := p.merged(); err != nil {
-		report.Notes = append(report.Notes, fmt.Sprintf("--write cannot add to %s: %v", p.Spec, err))
+	if _, err := p.edit(); err != nil && !report.Written && len(written) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("--write will stop: %v", err))
 	}
-	if p.file != nil && p.file.Lock != nil && slices.ContainsFunc(p.Servers, func(s Server) bool { return !s.present }) {
-		report.Notes = append(report.Notes, "the spec has a lock, so new servers start only after: "+shellquote.Join("mcp-box", "lock", "-f", p.Spec))
+	if p.misplaced != "" {
+		report.Notes = append(report.Notes, fmt.Sprintf("the servers in %s are under %q, which is another client's key; "+
+			"they stay there, and %s may not read them", p.Path, p.misplaced, p.Client.Title))
 	}
 	dirs, _ := p.Client.LocalProjects(p.Path)
 	for _, dir := range dirs {
@@ -69,9 +70,16 @@ func (p *Plan) Report(r Result) Report {
 func (s Server) report() ServerReport {
 	r := ServerReport{
 		Entry: s.Entry, Name: s.Name, Server: s.Server, CanReach: []string{}, Secrets: []string{},
-		Hosts: append([]string{}, s.Hosts...), Notes: append([]string{}, s.Notes...),
+		Hosts: append([]string{}, s.Hosts...), Notes: append([]string{}, s.Notes...), Missing: s.Missing, Tools: s.tools,
 	}
 	p, _, _ := policy.Resolve(policy.Request{Spec: s.Grants}) // Convert has checked it
+	if p.Project.Value != "" {
+		r.CanReach = append(r.CanReach, "the project, less its .env files"+
+			map[string]string{"rw": " (read and write)", "ro": " (read-only)"}[p.Project.Value])
+	}
+	if strings.HasPrefix(s.Server, "script:") {
+		r.CanReach = append(r.CanReach, "its script's project, less its .env files (read-only)")
+	}
 	for _, m := range p.Mounts {
 		text := m.Source
 		if m.Target != m.Source {
@@ -82,12 +90,22 @@ func (s Server) report() ServerReport {
 	if p.State.Value {
 		r.CanReach = append(r.CanReach, "a private home folder that lasts between runs")
 	}
-	if r.offline = p.Network.Value == policy.None; r.offline {
-		r.CannotReach = []string{"the network"}
-	} else {
-		r.CanReach = append(r.CanReach, "the whole network, unfiltered (bridge)")
+	var hosts []string
+	for _, h := range p.Hosts {
+		hosts = append(hosts, h.Grant)
 	}
-	r.CannotReach = append(r.CannotReach, map[bool]string{true: "your files", false: "your other files"}[len(p.Mounts) == 0], "your other variables")
+	reach := map[policy.Network]string{
+		policy.Public: "the public web", policy.Bridge: "the whole network, unfiltered (bridge)",
+	}[p.Network.Value]
+	if reach != "" {
+		hosts = append([]string{reach}, hosts...)
+	}
+	r.CanReach = append(r.CanReach, hosts...)
+	r.CannotReach = map[policy.Network][]string{
+		policy.None: {"the network"}, policy.HostsOnly: {"other hosts"}, policy.Public: {"your local network"},
+	}[p.Reach()]
+	r.summary = summarise(p, hosts)
+	r.CannotReach = append(r.CannotReach, map[bool]string{true: "your files", false: "your other files"}[len(p.Mounts) == 0 && p.Project.Value == ""], "your other variables")
 	for _, v := range p.Variables {
 		if v.Secret {
 			r.Secrets = append(r.Secrets, v.Name)
@@ -99,70 +117,26 @@ func (s Server) report() ServerReport {
 	return r
 }
 
-// Print writes the report for people.
-func (r Report) Print(w io.Writer) {
-	line := func(format string, args ...any) { fmt.Fprintln(w, safetext.Clean(fmt.Sprintf(format, args...))) }
-	rows := func(label string, texts ...string) {
-		for _, text := range texts {
-			if text != "" {
-				line("  %-14s%s", label, text)
-				label = ""
-			}
+// summarise says in a few words what a server gets.
+func summarise(p policy.Policy, hosts []string) string {
+	var parts []string
+	add := func(n int, one, many string) {
+		if n == 1 {
+			parts = append(parts, one)
+		} else if n > 1 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, many))
 		}
 	}
-	line("%s: %d converted, %d left as they are, %d already sandboxed", r.Path, len(r.Servers), len(r.Skipped), len(r.Sandboxed))
-	offline, secrets := false, false
-	for _, s := range r.Servers {
-		line("")
-		line("%s -> %s", s.Entry, s.Server)
-		if len(s.CanReach) == 0 {
-			s.CanReach = []string{"nothing outside its sandbox"}
-		}
-		rows("can reach", s.CanReach...)
-		rows("cannot reach", strings.Join(s.CannotReach, ", "))
-		rows("secrets", strings.Join(s.Secrets, ", "))
-		if s.offline && len(s.Hosts) > 0 {
-			quoted := make([]string, len(s.Hosts))
-			for i, host := range s.Hosts {
-				quoted[i] = strconv.Quote(host)
-			}
-			rows("may need", "allow-hosts: ["+strings.Join(quoted, ", ")+"], which its settings name")
-		}
-		rows("note", s.Notes...)
-		offline, secrets = offline || s.offline, secrets || len(s.Secrets) > 0
+	if len(hosts) == 2 {
+		hosts = []string{hosts[0] + ", " + hosts[1]}
 	}
-	for _, s := range r.Skipped {
-		line("")
-		line("%s is not converted", s.Entry)
-		rows("because", strings.Split(s.Reason, "\n")...)
+	add(len(hosts), strings.Join(hosts, ""), "hosts")
+	if p.Project.Value != "" {
+		parts = append(parts, "the project ("+p.Project.Value+")")
 	}
-	line("")
-	for _, note := range r.Notes {
-		line("Note: %s", note)
+	add(len(p.Mounts), "1 mount", "mounts")
+	if p.State.Value {
+		parts = append(parts, "a private home")
 	}
-	if len(r.Servers) == 0 {
-		line("Nothing was changed.")
-		return
-	}
-	if !r.Written {
-		line("Proposed for %s:", r.Spec)
-		line("")
-		for text := range strings.SplitSeq(r.Proposal, "\n") {
-			line("%s", text)
-		}
-	}
-	if offline {
-		line("To let a server reach a host, add allow-hosts: [api.example.com] to it in %s.", r.Spec)
-		line("mcp-box logs shows the hosts that it was refused.")
-	}
-	if !r.Written {
-		line("Nothing was changed. To apply this, add --write.")
-		return
-	}
-	line("The servers are in %s, and their entries now run mcp-box. Restart the client.", r.Spec)
-	if secrets {
-		line("The backup %s still holds the old credentials: delete it once the servers work.", r.Backup)
-	} else {
-		line("The old file, with any credentials that it held, is kept as %s.", r.Backup)
-	}
+	return cmp.Or(strings.Join(parts, ", "), "no host or folder")
 }

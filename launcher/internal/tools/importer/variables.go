@@ -1,19 +1,60 @@
 package importer
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
+	"maps"
 	"net/url"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
+
+// environment converts the variables of a server that ran on this machine.
+func (c *conversion) environment() error {
+	if err := c.envFile(c.entry.EnvFile); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.entry.Env)) {
+		var err error
+		switch value, upper := c.expand(c.entry.Env[key]), strings.ToUpper(key); {
+		case upper == "NPM_CONFIG_REGISTRY" && !isPublicRegistry(value, "npmjs"),
+			(strings.HasPrefix(key, "UV_") || strings.HasPrefix(key, "PIP_")) && strings.Contains(key, "INDEX") && !isPublicRegistry(value, "pypi"):
+			err = fmt.Errorf("%s names a registry of its own; put that in your own settings and drop the variable", key)
+		case isProxy(key):
+			c.keepForLauncher(key)
+		case describesHost(upper):
+			c.note("%s is dropped: it describes this machine, not the sandbox", key)
+		case key == "PYTHONPATH" && !c.isFilledIn(value):
+			err = c.pythonPath(filepath.SplitList(value))
+		case slices.Contains([]string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}, key) && isPath(value):
+			c.Grants.CAFile, err = c.neededPath(value, "its CA file")
+		case c.known.Env[key] != "" && isData(c.known.Env[key]) && !isPath(value): // it would be beside its code
+		default:
+			err = c.variable(key, value, true, true)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, key := range c.entry.PassEnv {
+		if _, set := c.entry.Env[key]; !set && !isProxy(key) && !describesHost(key) {
+			c.passThrough(key, isSecretName(key))
+		}
+	}
+	return nil
+}
+
+func describesHost(key string) bool {
+	names := []string{"PATH", "HOME", "SHELL", "PWD", "TMPDIR", "TEMP", "TMP", "NODE_PATH", "APPDATA", "LOCALAPPDATA",
+		"USERPROFILE", "SYSTEMROOT", "VIRTUAL_ENV", "PYTHONHOME", "DISPLAY"}
+	return slices.Contains(names, key) || slices.ContainsFunc([]string{"NVM_", "XDG_", "NPM_CONFIG_", "UV_", "PIP_", "CONDA_"},
+		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
 
 // variable converts one variable. inEntry says that it is in the entry's own
 // environment, and onHost that a path in it is a path of this machine.
@@ -23,10 +64,16 @@ func (c *conversion) variable(key, value string, inEntry, onHost bool) error {
 	} else if key[0] == '.' {
 		return errors.New("a variable's name starts with a dot; rename it")
 	}
-	if inEntry && c.Client.Expansion(strings.TrimLeft(value, "~")) != "" {
-		c.KeepEnv = append(c.KeepEnv, key)
-		c.passThrough(key)
-		c.note("%s stays in the client's entry, where %s fills it in", key, c.Client.Title)
+	value = c.setting(key, value)
+	if c.isFilledIn(value) {
+		if inEntry {
+			c.KeepEnv = append(c.KeepEnv, key)
+		} else {
+			c.Filled[key] = value
+		}
+		// A secret may not be empty, as one with this default may be.
+		c.passThrough(key, (isSecretName(key) || looksSecret(value)) && !strings.HasSuffix(value, ":-}"))
+		c.note("%s is in the client's entry, where %s fills it in", key, c.Client.Title)
 		return nil
 	}
 	plain := isPlain(key, value)
@@ -37,21 +84,24 @@ func (c *conversion) variable(key, value string, inEntry, onHost bool) error {
 		}
 		value, plain = inside, plain || mounted
 	}
-	c.suggestHost(value)
-	switch {
-	case plain:
-		c.Grants.Env = append(c.Grants.Env, key+"="+value)
-	case strings.ContainsAny(value, "\r\x00") || strings.Trim(value, "\n\ufeff") == "":
-		return fmt.Errorf("the value of %s has a character that a secret's file cannot keep; mend it", key)
-	default:
-		c.secrets[key] = value
+	if !plain {
+		return c.keepSecret(key, value)
 	}
+	c.Grants.Env = append(c.Grants.Env, key+"="+value)
+	return nil
+}
+
+func (c *conversion) keepSecret(key, value string) error {
+	if strings.ContainsAny(value, "\r\x00") || strings.Trim(value, "\n\ufeff") == "" {
+		return fmt.Errorf("the value of %s has a character that a secret's file cannot keep; mend it", key)
+	}
+	c.secrets[key] = value
 	return nil
 }
 
 // passThrough hands the server a variable of the launcher's environment.
-func (c *conversion) passThrough(key string) {
-	if isSecretName(key) {
+func (c *conversion) passThrough(key string, secret bool) {
+	if secret {
 		c.Grants.Secrets = append(c.Grants.Secrets, key+"=env:"+key)
 	} else {
 		c.Grants.Env = append(c.Grants.Env, key)
@@ -65,28 +115,6 @@ func isProxy(key string) bool {
 func (c *conversion) keepForLauncher(key string) {
 	c.KeepEnv = append(c.KeepEnv, key)
 	c.note("%s stays in the client's entry: mcp-box uses the proxy on the server's behalf", key)
-}
-
-// suggestHost remembers the grant for a URL's host.
-func (c *conversion) suggestHost(text string) {
-	u, err := url.Parse(text)
-	// A password with a bare / or # in it would be read as the host or its port.
-	if err != nil || u.Hostname() == "" || strings.Contains(text, "@") && (u.User == nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")) {
-		return
-	}
-	usual := map[string]string{"http": "80", "https": "443", "ws": "80", "wss": "443", "postgres": "5432", "postgresql": "5432",
-		"mysql": "3306", "redis": "6379", "mongodb": "27017"}
-	port, _ := strconv.ParseUint(cmp.Or(u.Port(), usual[u.Scheme]), 10, 16)
-	name := u.Hostname()
-	if address, err := netip.ParseAddr(name); err == nil && address.IsLoopback() || name == "host.docker.internal" {
-		c.note("its settings name %s, which a sandbox cannot reach; write localhost there", name)
-		name = policy.Localhost
-	} else if err == nil {
-		c.note("its settings name the address %s, which a sandbox cannot dial; write a name there, and grant NAME=ADDRESS:PORT", name)
-	}
-	if h, err := policy.ParseHost(policy.GrantFor(name, uint16(port)), policy.Spec); err == nil && !isToken(name) && !slices.Contains(c.Hosts, h.Grant) {
-		c.Hosts = append(c.Hosts, h.Grant)
-	}
 }
 
 // isPlain reports whether a value may be written in the spec and shown. In
@@ -106,7 +134,8 @@ func isPlain(key, value string) bool {
 		return err == nil && u.RawQuery == "" && u.Fragment == "" && u.User == nil
 	}
 	settings := []string{"host", "hostname", "port", "region", "level", "env", "mode", "format", "transport", "timeout", "debug",
-		"tz", "timezone", "lang", "locale", "model", "version", "toolsets", "tools", "only", "size", "limit", "dir", "path", "file", "options"}
+		"tz", "timezone", "lang", "locale", "model", "version", "toolsets", "tools", "only", "size", "limit", "dir", "path", "file", "options",
+		"encoding", "pythonioencoding", "partition", "browser", "temperature"}
 	return len(value) <= 2 || slices.Contains(settings, lastWord(key))
 }
 

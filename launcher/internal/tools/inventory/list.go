@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
@@ -26,6 +27,7 @@ type Listing struct {
 	Utilities []string       `json:"utilities"`
 	Network   policy.Network `json:"network"`
 	Image     string         `json:"image"`   // present, missing, or unknown without an engine
+	Grants    []string       `json:"grants"`  // each a flag with its value, less that of a variable
 	Version   string         `json:"version"` // of its package, once that is at hand
 }
 
@@ -50,7 +52,7 @@ func List(ctx context.Context, scope launch.Scope) (all []Listing) {
 		all = append(all, Listing{
 			Name: s.Name, Source: s.Source.String(), Spec: from, Purpose: cmp.Or(d.Purpose, s.Source.String()),
 			Utilities: append([]string{}, d.Utilities...), Network: p.Reach(),
-			Image: seen[what].image, Version: seen[what].version,
+			Image: seen[what].image, Version: seen[what].version, Grants: grantsOf(s),
 		})
 	}
 	for _, name := range bundled.ServerNames() {
@@ -85,4 +87,18 @@ func look(ctx context.Context, e *docker.Engine, scope launch.Scope, name string
 	default:
 		return presence{"present", found.Version}
 	}
+}
+
+// grantsOf names variables and secrets without their values and sources, either of which may give a secret away.
+func grantsOf(s spec.Server) []string {
+	names := func(grants []string) (keys []string) {
+		for _, grant := range grants {
+			key, _, _ := strings.Cut(grant, "=")
+			keys = append(keys, key)
+		}
+		return keys
+	}
+	g := s.Grants
+	g.Env, g.Secrets = names(g.Env), names(g.Secrets)
+	return append([]string{}, g.Lines()...)
 }

@@ -28,6 +28,9 @@ func PolicyRows(p policy.Policy) [][]string {
 	if _, granted := p.Workspace(); !granted {
 		add("workspace", "none (an empty tmpfs)", policy.Default)
 	}
+	if _, mounted := p.ProjectMount(); !mounted {
+		add("project", p.Project.Value, p.Project.From)
+	}
 	for _, m := range p.Mounts {
 		add(string(m.Role), m.String(), m.From)
 	}

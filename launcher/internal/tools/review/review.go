@@ -106,20 +106,15 @@ func grantLines(f *spec.File, h *admit.Host) (lines []line) {
 	for _, s := range f.Servers {
 		add := func(text string) { lines = append(lines, line{s.Name, text}) }
 		add(s.Source.String())
-		flags := s.Grants.Flags()
+		flags := s.Grants.Lines()
 		if find := s.Source.Describe().Project; find != nil {
 			project, _ := find(h) // a run says what is wrong with it
 			add("reads its project: " + cmp.Or(project, "not found yet"))
 		} else if len(flags) == 0 {
 			add("no grants")
 		}
-		for len(flags) > 0 {
-			n := 1
-			if len(flags) > 1 && !strings.HasPrefix(flags[1], "-") {
-				n = 2
-			}
-			add(shellquote.Join(flags[:n]...))
-			flags = flags[n:]
+		for _, flag := range flags {
+			add(flag)
 		}
 		if s.Exec {
 			add("--exec --mcp")
@@ -139,8 +134,8 @@ func pinLines(f *lock.File) (lines []line) {
 	for _, name := range slices.Sorted(maps.Keys(f.Servers)) {
 		s := f.Servers[name]
 		lines = append(lines, line{name, s.Source + " locked to " + s.Image.String()})
-		if s.Base != "" || s.With != nil {
-			lines = append(lines, line{name, "for " + shellquote.Join(policy.Grants{Base: s.Base, With: s.With}.Flags()...)})
+		if flags := (policy.Grants{Base: s.Base, With: s.With, Program: s.Program}).Flags(); flags != nil {
+			lines = append(lines, line{name, "for " + shellquote.Join(flags...)})
 		}
 		if own := s.ServerImage.String(); own != "" {
 			lines = append(lines, line{name, "with the server of " + own})
@@ -160,4 +155,18 @@ func entries[T any](server, kind string, byName map[string]T) (lines []line) {
 		lines = append(lines, line{server, fmt.Sprintf("%s %q %s", kind, name, strings.TrimSpace(value.String()))})
 	}
 	return lines
+}
+
+// Approve records the spec as it is, and the projects that Print has shown.
+func Approve(scope launch.Scope) error {
+	for _, s := range scope.Spec.Servers {
+		if d := s.Source.Describe(); d.Project != nil {
+			if project, missing := d.Project(scope.Machine); missing == nil {
+				if err := d.Remember(project); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return scope.Spec.Approve()
 }

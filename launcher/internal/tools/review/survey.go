@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
@@ -18,10 +20,37 @@ import (
 // them now. With update, tags and version ranges are looked up again; without,
 // a package keeps the tree that it is locked to, so that a second machine agrees.
 func Survey(ctx context.Context, scope launch.Scope, update bool) (*lock.File, error) {
-	next, old := lock.New(), cmp.Or(scope.Lock, lock.New())
+	return surveyInto(ctx, lock.New(), scope, scope.Spec.Names(), update)
+}
+
+// LockAlso pins the servers that were just added to a spec, if it has a lock.
+func LockAlso(ctx context.Context, engineHost string, f *spec.File, names ...string) error {
+	if f.Lock == nil {
+		return nil
+	}
+	scope := launch.NewScope(engineHost)
+	scope.Spec = f
+	locked, err := lock.Parse(f.LockPath(), f.Lock)
+	if err == nil {
+		names = slices.DeleteFunc(names, func(name string) bool { return locked.Servers[name].Source != "" })
+		_, err = surveyInto(ctx, locked, scope, names, false)
+	}
+	if err != nil {
+		return fmt.Errorf("the spec was changed, but not its lock; run mcp-box lock: %w", err)
+	}
+	return f.WriteLock(locked.Bytes())
+}
+
+func surveyInto(ctx context.Context, next *lock.File, scope launch.Scope, names []string, update bool) (*lock.File, error) {
+	old := cmp.Or(scope.Lock, lock.New())
 	scope.Lock = nil
-	for _, name := range scope.Spec.Names() {
-		t, err := scope.Target(launch.Request{Server: name})
+	project, remove, err := scope.ProjectForListing()
+	if err != nil {
+		return nil, err
+	}
+	defer remove()
+	for _, name := range names {
+		t, err := scope.Target(launch.Request{Server: name, ProjectDir: project})
 		if err == nil && update {
 			_, err = t.Fetch(ctx, true)
 		} else if err == nil && old.Servers[name].IsOf(t.AsLocked()) {

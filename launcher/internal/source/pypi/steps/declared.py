@@ -28,8 +28,9 @@ INLINE = re.compile(r"^# /// script\s*?\n((?:#(?: .*)?\n)*)# ///\s*?$", re.MULTI
 class Declared:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
-    hashes: dict[str, list[str]] = field(default_factory=dict)  # by NAME==VERSION
+    hashes: dict[str, list[str]] = field(default_factory=dict)  # by name
     folders: list[str] = field(default_factory=list)  # of the project, to import from
+    programs: dict[str, str] = field(default_factory=dict)  # MODULE:FUNCTION, by name
     name: str = ""
     version: str = ""
     locked: bool = False
@@ -37,6 +38,7 @@ class Declared:
 
 given = json.loads(sys.argv[1])
 result = Declared()
+members: set[str] = set()  # of a uv workspace, by name
 
 
 def fail(text: str) -> NoReturn:
@@ -73,9 +75,10 @@ def add(line: str, where: str, into: list[str]) -> None:
     if not (named and not ARCHIVE.search(named[1]) or FROM_GIT.fullmatch(line)):
         fail(f"{where} has {line[:200]!r}, which is neither a package of an index nor git+https; "
              "name it and its version")
-    version = re.match(r"[^;]*?==\s*([\w.+!-]+)", line)
-    if named and version and hashes:
-        result.hashes[f"{normalise(named[1])}=={version[1]}"] = hashes
+    if named and hashes:
+        result.hashes.setdefault(normalise(named[1]), []).extend(hashes)
+    if named and hashes and result.locked:  # or a later 1.0+local would be chosen for 1.0
+        line = line.replace("==", "===", 1)
     into.append(line)
 
 
@@ -111,7 +114,7 @@ def add_table(document: dict[str, Any], path: Path) -> None:
     """Adds the dependencies of a pyproject.toml, or of a script's inline metadata."""
     tool = document.get("tool", {})
     uv = tool.get("uv", {})
-    sources = {normalise(name) for name in uv.get("sources", {})}
+    sources = {normalise(name) for name in uv.get("sources", {})} | members
     if not result.locked:  # whose hashes say what each package is, wherever it comes from
         indexes = [index.get("url", "") for index in uv.get("index", []) if not index.get("explicit")]
         for url in [*indexes, uv.get("index-url"), *uv.get("extra-index-url", [])]:
@@ -134,6 +137,7 @@ def add_lock(lock: Path, *which: str) -> None:
     if done.returncode != 0:
         fail(f"uv cannot read {lock.name}; run uv lock\n{done.stderr}")
     result.locked = True
+    members.update(tomllib.loads(read(lock)).get("manifest", {}).get("members", []))
     add_requirements(done.stdout, lock, result.requirements)
 
 
@@ -142,9 +146,13 @@ def add_project(path: Path) -> None:
     document = tomllib.loads(read(pyproject)) if pyproject.exists() else {}
     project = document.get("project", {})
     result.name, result.version = str(project.get("name", "")), str(project.get("version", "0"))
+    result.programs = {name: str(target) for name, target in project.get("scripts", {}).items()}
     add_folder(path.parent)
     if path.name == "uv.lock":
         add_lock(path, "--no-default-groups", "--no-emit-project")
+    elif given["workspace"]:
+        add_lock(Path(given["workspace"], "uv.lock"), "--no-default-groups", "--no-emit-project",
+                 f"--package={result.name}")
     requirements = path.with_name("requirements.txt")
     if result.locked or project.get("dependencies") or not requirements.exists():
         add_table(document, pyproject)

@@ -39,6 +39,13 @@ def link_project() -> None:
     declared = json.loads((TREE / "declared.json").read_text())
     (SITE / "mcp-box-project.pth").write_text("".join(
         f"import sys; sys.path.append({ascii(folder)})\n" for folder in declared["folders"]))
+    for program, target in declared["programs"].items():
+        found = re.fullmatch(r"([\w.]+) *: *([\w.]+)", target.strip())
+        if found and re.fullmatch(r"\w[\w.+-]*", program) and not (TREE / "bin" / program).exists():
+            (TREE / "bin" / program).write_text(
+                f"#!{TREE}/bin/python\nimport importlib, sys\n"
+                f"if __name__ == '__main__':\n    sys.exit(importlib.import_module('{found[1]}').{found[2]}())\n")
+            (TREE / "bin" / program).chmod(0o755)
     name, version = normalise(declared["name"]), declared["version"]
     if re.fullmatch(r"[\w-]+", name) and re.fullmatch(r"[\w.+!]+", version):
         info = SITE / f"{name.replace('-', '_')}-{version}.dist-info"

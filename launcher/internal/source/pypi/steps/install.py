@@ -22,16 +22,17 @@ ASKS, ANSWERS = Path("/opt/asks"), Path("/opt/answers")
 # What uv says, and what the user can do about it. The first that matches is given.
 ADVICE = [
     ("hash mismatch", "a file is not the one that its hash names; if it has rightly changed, lock it again"),
-    ("401 unauthorized|403 forbidden", "the index refused the login; check it in your uv or pip settings"),
+    ("401 unauthorized|403 forbidden", "the index needs a login, or refused it; check that in your uv or pip settings"),
     ("no usable wheels|wheels are required|building .*disabled",
      "a package has no wheel; build it in a sandbox with --install-scripts"),
     ("does not satisfy python|requires python|python (implementation|abi|version) tag",
      "it needs another Python; choose one with --base image:python:VERSION"),
     ("(gcc|cc|g\\+\\+|clang)'?:? (failed|not found)|no such file or directory: '[\\w-]*(gcc|cc)'",
-     "it needs a compiler; add --base dev"),
+     "it needs a compiler, such as that of --base dev"),
     ("certificate", "the index's certificate is not trusted; give its CA with SSL_CERT_FILE or --ca-file"),
     ("dns error|could not resolve host|connection refused|failed to connect",
      "a host was not reached; if it is meant and the gate refused it, grant it with --allow-host"),
+    ("couldn.t parse requirement", "a dependency is malformed; mend it where it is declared"),
     ("failed to build", "its build failed"),
     ("not found in the package registry|no version of", "check its name and version, and your indexes"),
     ("no solution found", "no versions fit together; loosen them, or if there is a uv.lock, run uv lock"),
@@ -96,10 +97,13 @@ def configure() -> None:
 
 
 def uv(*arguments: str) -> str:
-    done = subprocess.run(["uv", "--quiet", *arguments], capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(["uv", *arguments], capture_output=True, text=True, errors="replace", check=False)
+    if unknown := re.search(r"The package .* does not have an extra named \S+", done.stderr):
+        if any(unknown[0].split("`")[-2] in line for line in request["requirements"]):
+            sys.exit(unknown[0] + "; check its spelling")
     if done.returncode != 0:
         advice = next((text for said, text in ADVICE if re.search(said, done.stderr, re.IGNORECASE)), "uv failed")
-        said = done.stderr.strip()
+        said = done.stderr[max(0, done.stderr.find("error:")):].strip()
         sys.exit(advice + "\n" + (said if len(said) < 1700 else said[:500] + "\n...\n" + said[-1200:]))
     return done.stdout
 
@@ -130,8 +134,8 @@ def resolve() -> dict[str, dict[str, Any]]:
         if git := re.match(r"(\S+) @ (\S+)", line):
             packages[git[1]] = {"git": git[2]}
         elif pin := re.match(r"(\S+)==(\S+)", line):
-            hashes = declared.get("hashes", {}).get(pin[0]) or re.findall(r"--hash=(\S+)", line)
-            packages[pin[1]] = {"version": pin[2], "hashes": sorted(hashes)}
+            hashes = declared.get("hashes", {}).get(pin[1]) or re.findall(r"--hash=(\S+)", line)
+            packages[pin[1]] = {"version": pin[2], "hashes": sorted(set(hashes))}
     return packages
 
 

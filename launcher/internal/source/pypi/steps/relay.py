@@ -39,10 +39,15 @@ def fetch(n: int, url: str) -> Any:
     tls = ssl.create_default_context()
     if {index.hostname, index.netloc} & set(access["insecure"]):
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if urlsplit(url).scheme not in (index.scheme, "https"):
-        raise ValueError("the index links to a file with another scheme")
-    opener = urllib.request.build_opener(
-        urllib.request.HTTPBasicAuthHandler(logins), urllib.request.HTTPSHandler(context=tls))
+    # It knows no other scheme, so no link or redirect leads to a local file, or from https to http.
+    opener = urllib.request.OpenerDirector()
+    for handler in [
+        urllib.request.HTTPBasicAuthHandler(logins), urllib.request.HTTPSHandler(context=tls),
+        urllib.request.HTTPRedirectHandler(), urllib.request.HTTPErrorProcessor(),
+        urllib.request.HTTPDefaultErrorHandler(), urllib.request.UnknownHandler(),
+        *[urllib.request.HTTPHandler()] * (index.scheme == "http"),
+    ]:
+        opener.add_handler(handler)
     return opener.open(urllib.request.Request(url, headers={"Accept": "text/html, */*;q=0.1"}), timeout=120)
 
 

@@ -1,0 +1,53 @@
+package importer
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/setup"
+)
+
+// setting notes a value that may name a host, and returns it as the sandbox needs it.
+func (c *conversion) setting(key, value string) string {
+	known := value
+	if c.isFilledIn(value) { // by its default, or by what this shell has
+		known = regexp.MustCompile(`\$\{(?:env:)?(\w+)(?::-([^}]*))?\}`).ReplaceAllStringFunc(value, func(use string) string {
+			name, fallback, _ := strings.Cut(strings.TrimPrefix(use[2:len(use)-1], "env:"), ":-")
+			return cmp.Or(os.Getenv(name), fallback)
+		})
+	}
+	c.settings[key] = known
+	named, found := setup.HostOfURL(known)
+	if found && named.Alias != "" && known == value && !strings.HasPrefix(value, "https:") {
+		c.note("a sandbox reaches only names, so the address %s is now called %s", named.Address, named.Alias)
+		spelt := regexp.MustCompile(`(@|//)\[?` + regexp.QuoteMeta(named.Address) + `\]?`)
+		c.Hosts, c.settings[key] = append(c.Hosts, named.Grant), ""
+		return spelt.ReplaceAllString(value, "${1}"+named.Alias)
+	}
+	return value
+}
+
+// grantNamedHosts grants the hosts that the server's settings name: it would have reached them before.
+func (c *conversion) grantNamedHosts() {
+	for _, key := range slices.Sorted(maps.Keys(c.settings)) {
+		switch named, found := setup.HostOfSetting(key, c.settings); {
+		case !found || isToken(named.Grant) && !strings.Contains(c.settings[key], "://"):
+		case named.Alias != "":
+			c.note("its settings name the address %s, which a sandbox cannot dial; "+
+				"write a name there, and grant NAME=ADDRESS:PORT", named.Address)
+		case !slices.Contains(c.Hosts, named.Grant):
+			c.Hosts = append(c.Hosts, named.Grant)
+		}
+	}
+	g := &c.Grants
+	for _, grant := range c.Hosts {
+		if (g.Network == "" || g.Network == string(policy.Public)) && !policy.Covers(g.AllowHosts, grant) {
+			g.AllowHosts = append(g.AllowHosts, grant)
+		}
+	}
+}

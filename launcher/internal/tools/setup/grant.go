@@ -1,0 +1,136 @@
+package setup
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
+	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
+)
+
+// A Change is what grant would do to one server.
+type Change struct {
+	Added, Removed []string // each a flag with its value
+	// Live means that all of it reaches the sandboxes that are running.
+	Live bool
+	// Relock means that the lock no longer fits.
+	Relock bool
+
+	scope launch.Scope
+	edit  *specedit.Edit
+}
+
+// PlanGrant adds grants to a spec's server or takes them away, and checks the result as a start would.
+func PlanGrant(scope launch.Scope, name string, given policy.Grants, revoke bool) (c *Change, err error) {
+	c = &Change{scope: scope}
+	if c.edit, err = open(scope, name); err != nil {
+		return nil, err
+	}
+	old, _ := scope.Spec.Server(name)
+	given = given.MapPaths(func(_, path string) string { return state.Absolute(path) })
+	given.Base = kinds.MapBase(given.Base, state.Absolute)
+	if _, _, err := policy.Resolve(policy.Request{Flags: given}); err != nil && !revoke {
+		return nil, ui.Usagef("%w", err)
+	}
+	next, err := merge(old, given, Portable(specedit.Entry{Grants: given}, scope.Spec.Path).Grants, revoke)
+	if err != nil {
+		return nil, ui.Usagef("%s %w; mcp-box list shows its grants", name, err)
+	}
+	if err := c.edit.SetGrants(name, next); err != nil {
+		return nil, ui.Usagef("cannot change %s in %s: %w", name, scope.Spec.Path, err)
+	}
+	before, after := old.WrittenGrants.Lines(), next.Lines()
+	c.Added, c.Removed = without(after, before), without(before, after)
+	c.Live = !slices.ContainsFunc(slices.Concat(c.Added, c.Removed), func(line string) bool {
+		return !strings.HasPrefix(line, "--allow-host ") && line != "--network public" && line != "--network none"
+	}) && next.Network != string(policy.Bridge) && old.Grants.Network != string(policy.Bridge)
+
+	scope.Spec = &spec.File{Path: scope.Spec.Path, Servers: c.edit.Servers}
+	_, staleLock := scope.Lookup(launch.Request{Server: name})
+	c.Relock, scope.Lock = staleLock != nil, nil
+	if !revoke && !c.Live { // a server whose folder has gone can still lose a grant, or gain a host
+		_, err = scope.Target(launch.Request{Server: name})
+	}
+	return c, err
+}
+
+func without(lines, others []string) []string {
+	return slices.DeleteFunc(append([]string{}, lines...), func(line string) bool { return slices.Contains(others, line) })
+}
+
+// merge returns the server's grants as they are to be written. given and toWrite are the same, but for their paths.
+func merge(old spec.Server, given, toWrite policy.Grants, revoke bool) (policy.Grants, error) {
+	next := old.WrittenGrants
+	for field, value := range reflect.ValueOf(&next).Elem().Fields() {
+		of := func(g policy.Grants) reflect.Value { return reflect.ValueOf(g).FieldByIndex(field.Index) }
+		flag := field.Tag.Get("name")
+		list, isList := value.Interface().([]string)
+		switch {
+		case of(given).IsZero():
+		case isList:
+			list, err := mergeList(flag, list, of(old.Grants).Interface().([]string), of(given).Interface().([]string),
+				of(toWrite).Interface().([]string), revoke)
+			if err != nil {
+				return next, err
+			}
+			value.Set(reflect.ValueOf(list))
+		case revoke && value.IsZero():
+			return next, fmt.Errorf("has no --%s", flag)
+		case revoke:
+			value.SetZero()
+		case !of(given).Equal(of(old.Grants)):
+			value.Set(of(toWrite))
+		}
+	}
+	return next, nil
+}
+
+func mergeList(flag string, written, absolute, given, toWrite []string, revoke bool) ([]string, error) {
+	written, absolute = slices.Clone(written), slices.Clone(absolute)
+	for n, item := range given {
+		same := func(old string) bool { return identity(flag, old) == identity(flag, item) }
+		i := slices.IndexFunc(absolute, same)
+		if i < 0 && revoke {
+			return nil, fmt.Errorf("has no --%s %s", flag, identity(flag, item))
+		} else if i >= 0 && !revoke && (absolute[i] == item || flag == "allow-host" && !strings.Contains(item, "=")) {
+			continue
+		}
+		for ; i >= 0; i = slices.IndexFunc(absolute, same) {
+			written, absolute = slices.Delete(written, i, i+1), slices.Delete(absolute, i, i+1)
+		}
+		if !revoke {
+			written, absolute = append(written, toWrite[n]), append(absolute, item)
+		}
+	}
+	return written, nil
+}
+
+// identity is what makes two items of a list the same grant, of which the later replaces the earlier.
+func identity(flag, item string) string {
+	switch flag {
+	case "env", "secret":
+		item, _, _ = strings.Cut(item, "=")
+	case "mount":
+		if m, err := policy.ParseMount(item); err == nil {
+			return m.Target
+		}
+	case "allow-host":
+		if h, err := policy.ParseHost(item, policy.Flag); err == nil {
+			return h.Grant
+		}
+	}
+	return item
+}
+
+// Apply writes the spec.
+func (c *Change) Apply() error {
+	_, err := c.edit.Save(c.scope.Machine)
+	return err
+}
