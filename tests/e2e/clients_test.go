@@ -53,6 +53,7 @@ func TestEveryClientsEntryStartsAsWritten(t *testing.T) {
 		{"claude-code", ".claude.json", "mcpServers"},
 		{"cursor", ".cursor/mcp.json", "mcpServers"},
 		{"vscode", ".config/Code/User/mcp.json", "servers"},
+		{"copilot", ".copilot/mcp-config.json", "mcpServers"},
 		{"windsurf", ".codeium/windsurf/mcp_config.json", "mcpServers"},
 		{"zed", ".config/zed/settings.json", "context_servers"},
 		{"codex", ".codex/config.toml", "mcp_servers"},

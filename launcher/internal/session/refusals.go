@@ -55,7 +55,8 @@ func (s *Session) explainCall(began time.Time, arguments, answer string) string 
 	if grants := s.wantedHosts(began); len(grants) > 0 {
 		flags := make([]string, len(grants))
 		for i, grant := range grants {
-			flags[i] = policy.HostFlag(grant)
+			grants[i] = withPort(grant, arguments)
+			flags[i] = policy.HostFlag(grants[i])
 		}
 		lines = append(lines, fmt.Sprintf("mcp-box: the sandbox refused to connect to %s. %s",
 			strings.Join(grants, ", "), s.howToGrant(strings.Join(flags, " "), "then try again")))
@@ -133,6 +134,16 @@ func (s *Session) wantedHosts(after time.Time) []string {
 		return policy.Covers(s.config.Unneeded, grant)
 	})
 	return grants[:min(len(grants), maxAdvised)]
+}
+
+// withPort adds the port that a request gives a name, since a refused look-up tells of none.
+func withPort(name, request string) string {
+	_, rest, _ := strings.Cut(request, "//"+name+":")
+	digits := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
+	if port, err := strconv.ParseUint(digits, 10, 16); err == nil && port > 0 {
+		return policy.GrantFor(name, uint16(port))
+	}
+	return name
 }
 
 func (s *Session) howToGrant(flags, then string) string {

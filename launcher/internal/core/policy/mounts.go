@@ -157,7 +157,11 @@ func (r *resolver) addProject(dir string) error {
 	default:
 		return fmt.Errorf("the project is at %s, so %s cannot be there; mount it elsewhere", dir, r.Mounts[i].Source)
 	}
-	return CheckTarget(dir)
+	if CheckTarget(dir) != nil {
+		return fmt.Errorf("the client works in %s, which cannot be a project; "+
+			"open a project's folder in it, or name one with --project-dir", dir)
+	}
+	return nil
 }
 
 // addCode leaves the folder to a mount that the user gave for it, which may be writable.
