@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo test bench stress lint docs generate vendor-hash dist
+.PHONY: build up down demo recording test bench stress lint docs generate vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -16,6 +16,10 @@ down: ## stop what `make up` started
 demo: ## call a tool in a sandbox, and show its walls
 	@scripts/up.sh guest shell
 	@scripts/demo.sh
+
+recording: ## rewrite docs/recording.gif, which the README shows
+	@scripts/up.sh guest fetch
+	@scripts/recording.sh
 
 test: up ## all tests on Docker, then the end-to-end ones on Podman
 	@scripts/test.sh
