@@ -116,4 +116,23 @@ func TestAForgedGitPointerMountsNothing(t *testing.T) {
 		forged.sh(script, "--project", "rw").exits(1, "does not name it as a checkout")
 	}
 	b.in("linked").sh(script, "--project", "rw").ok("ref: ")
+
+	// A repository of the sandbox's own making, under a path whose text leads elsewhere than its links do.
+	must(t, os.Remove(forged.path(".git")))
+	forged.git("clone", "-q", "--bare", private.dir, "planted")
+	forged.write("planted/worktrees/x/gitdir", forged.path(".git"))
+	must(t, os.Symlink(forged.mkdir("a/b"), forged.path("link")))
+	forged.write(".git", "gitdir: link/../../planted/worktrees/x\n")
+	forged.sh("ls /planted", "-w", ".").exits(2, "leads through a link")
+}
+
+func TestAWorktreeInsideItsRepositoryDoesNotSeeTheOthers(t *testing.T) {
+	b := newBox(t)
+	b.git("clone", "-q", "--bare", b.repository("source").dir, "bare.git")
+	bare := b.in("bare.git")
+	bare.git("worktree", "add", "-q", "one")
+	bare.git("worktree", "add", "-q", "other")
+	script := "cat " + bare.path("other/a.txt")
+	bare.in("one").sh(script, "--project", "ro").exits(1, "has checkouts inside it")
+	bare.in("one").sh("git status -s && "+script, "--project", "ro", "--mount", bare.dir).prints("first")
 }

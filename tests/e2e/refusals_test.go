@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +45,9 @@ func TestAChangeToASpecReachesItsSandboxOnlyOnceAllowed(t *testing.T) {
 	b.write("team.yaml", text)
 	b.run("allow", "-f", "team.yaml").ok()
 	p := b.connect("run", "mine", "-f", "team.yaml")
-	reached := func() bool { return strings.Contains(p.call("run_command", curl("http://localhost:"+port)).Raw, "hello") }
+	reached := func() bool {
+		return strings.Contains(p.call("run_command", curl("http://localhost:"+port)).Raw, "hello")
+	}
 
 	b.write("team.yaml", text+"    allow-hosts: [localhost:"+port+"]\n")
 	time.Sleep(1500 * time.Millisecond) // longer than an approved change takes
@@ -54,12 +55,33 @@ func TestAChangeToASpecReachesItsSandboxOnlyOnceAllowed(t *testing.T) {
 	b.run("grant", "mine", "-f", "team.yaml", "--allow-host", "other.test", "--yes").fails(125, "mcp-box allow")
 	b.run("allow", "-f", "team.yaml").ok()
 	eventually(t, 10*time.Second, "the approved host", reached)
+
+	b.run("grant", "mine", "-f", "team.yaml", "--revoke", "--allow-host", "localhost:"+port, "--yes").ok()
+	b.write("team.yaml", "spoilt: [")
+	eventually(t, 10*time.Second, "the revocation", func() bool { return !reached() })
+}
+
+func TestANewHostNeverMeetsASecretThatWasTakenAway(t *testing.T) {
+	b := newBox(t).with("TOKEN=hush-token")
+	host := "localhost:" + web(t, hello)
+	b.write(b.home+"/.config/mcp-box/mcp-box.yaml", "version: 1\nservers:\n  mine:\n    server: shell\n    secrets: {TOKEN: env:TOKEN}\n")
+	reaches := func(p *peer) bool { return strings.Contains(p.call("run_command", curl("http://"+host)).Raw, "hello") }
+	old := b.connect("run", "mine")
+	b.run("grant", "mine", "--revoke", "--secret", "TOKEN", "--yes").ok("restart")
+	b.run("grant", "mine", "--allow-host", host, "--yes").ok()
+	time.Sleep(1500 * time.Millisecond) // longer than a grant takes
+	equal(t, "reached with the secret", reaches(old), false)
+
+	p := b.connect("run", "mine")
+	equal(t, "reached without it", reaches(p), true)
+	b.run("remove", "mine", "--yes").ok()
+	eventually(t, 10*time.Second, "the end of a removed server's hosts", func() bool { return !reaches(p) })
 }
 
 func TestARefusedWriteNamesItsGrant(t *testing.T) {
 	b := newBox(t).repository(".")
 	touch := object{"command": "touch new.txt"}
-	contains(t, b.connect("run", "shell", "--project", "ro").note("run_command", touch), "new.txt", "`--project rw`")
+	contains(t, b.connect("run", "shell", "--project", "ro").note("run_command", touch), b.dir, "`--project rw`")
 	equal(t, "the note once it is granted", b.connect("run", "shell", "--project", "rw").note("run_command", touch), "")
 	equal(t, "the new file", b.exists("new.txt"), true)
 	p := b.connect("run", "filesystem", "--project", "rw")
@@ -91,7 +113,7 @@ func TestRefusalsOfEveryRunAreListedAndOffered(t *testing.T) {
 		t.Errorf("granted with no one to ask: %v", r)
 	}
 	added := b.run("grant", "mine", "--yes", "--json").ok().json().Get("added")
-	equal(t, "the grants added", len(added.Array()), 2)
-	contains(t, fmt.Sprint(added), "one.test")
+	equal(t, "the grants added unasked", column(added.Array(), "@this"), "--allow-host one.test")
+	b.run("grant", "mine", "--yes", "--allow-host", "localhost:"+port).ok()
 	b.run("run", "mine", "--", "curl", "-sS", "http://localhost:"+port).prints("hello")
 }

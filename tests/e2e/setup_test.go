@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -43,6 +44,37 @@ func TestAServerThatDoesNotStartIsNotAdded(t *testing.T) {
 	equal(t, "files written", b.exists(b.home+"/.cursor") || b.exists(b.home+"/.config/mcp-box/mcp-box.yaml"), false)
 }
 
+func TestAddRunsNothingOfASpecThatIsNotAllowed(t *testing.T) {
+	b := newBox(t)
+	b.write("mcp-box.yaml", "version: 1\nservers:\n  notes:\n    server: shell\n    secrets: {T: 'cmd:echo > ran; echo hush-token'}\n")
+	add := []string{"add", "notes", "--scope", "project", "--client", "cursor", "--yes"}
+	b.run(add...).exits(125, "mcp-box allow")
+	equal(t, "the secret's command has run", b.exists("ran"), false)
+	b.run("allow", "-f", "mcp-box.yaml").ok()
+	b.run(add...).ok()
+	equal(t, "the command has run once allowed", b.exists("ran"), true)
+}
+
+func TestATrialCannotReadAnotherServersSecret(t *testing.T) {
+	b := newBox(t)
+	add := []string{"add", "shell", "--name", "new", "-w", ".:ro", "--yes", "--exec", "--", "bash", "-c", "cat token >&2; exit 3"}
+	secret := b.write("token", "hush-token")
+	b.run(add...).exits(125, "hush-token")
+	b.write(b.home+"/.config/mcp-box/mcp-box.yaml", "version: 1\nservers:\n  other:\n    server: shell\n    secrets: {T: 'file:"+secret+"'}\n")
+	b.run(add...).exits(125).lacks("hush-token")
+}
+
+func TestAProjectsFileMayNotLeadToTheUsers(t *testing.T) {
+	b := newBox(t)
+	own := b.write(b.home+"/.cursor/mcp.json", `{"mcpServers": {"a": {"command": "npx", "args": ["a"]}}}`)
+	must(t, os.Symlink(own, b.path(".mcp.json")))
+	b.run("import", "--client", "claude-code", "--scope", "project").fails(125, "leads out of its project")
+	b.run("add", "shell", "--client", "claude-code", "--scope", "project", "--yes").fails(125, "leads out of its project")
+	must(t, os.Remove(b.path(".mcp.json")))
+	b.write(".mcp.json", b.read(own))
+	b.run("import", "--client", "claude-code", "--scope", "project").ok("npm:a")
+}
+
 func TestACatalogNameLeadsToAdd(t *testing.T) {
 	b := newBox(t)
 	b.run("run", "playwright").lacks("fetch?").fails(2, "mcp-box add playwright")
@@ -70,7 +102,9 @@ require("readline").createInterface({input: process.stdin}).on("line", line => {
 		"broken": object{"command": "node", "args": []string{"tools/broken.js"}},
 	}}))
 
-	b.run("import", "--write").lacks(token).exits(1, "broken", "its last words")
+	b.run("import", "--write").exits(1, "would get", "--yes")
+	equal(t, "sandboxes started unasked", len(b.records("start")), 0)
+	b.run("import", "--write", "--yes").lacks(token).exits(1, "broken", "its last words")
 	equal(t, "the entry that failed", b.entryIn(file, "mcpServers.broken.command").Str, "node")
 	for _, text := range []string{token, b.dir, b.home, launcher} {
 		equal(t, "the project's files with "+text, fmt.Sprint(grep(b.dir, text)), "[]")

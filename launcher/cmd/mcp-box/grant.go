@@ -67,6 +67,8 @@ func (c *grantCmd) apply(in *invocation, scope launch.Scope, plan *setup.Change)
 	switch {
 	case plan.Relock:
 		ui.Infof("changed %s; it starts again once you have run mcp-box lock", c.Name)
+	case plan.Live && len(plan.Removed) > 0:
+		ui.Infof("changed %s, and its running sandboxes; connections that are open last until it restarts", c.Name)
 	case plan.Live:
 		ui.Infof("changed %s, and its running sandboxes", c.Name)
 	default:
@@ -107,6 +109,13 @@ func (c *grantCmd) offer(in *invocation, scope launch.Scope) (*setup.Change, err
 			return !confirm(in.ctx, fmt.Sprintf("%s was refused %s. Grant it?", c.Name, safetext.Clean(host)))
 		})
 		c.Yes = true
+	} else if local := slices.DeleteFunc(slices.Clone(hosts), isDotted); len(local) > 0 {
+		// A server gets these on the list just by naming them in an error.
+		ui.Infof("not granted unasked, since they are on this machine or its network: %s; name one with --allow-host",
+			strings.Join(local, ", "))
+		hosts = slices.DeleteFunc(hosts, func(host string) bool { return !isDotted(host) })
 	}
 	return setup.PlanGrant(scope, c.Name, policy.Grants{AllowHosts: hosts}, false)
 }
+
+func isDotted(host string) bool { return strings.Contains(host, ".") }

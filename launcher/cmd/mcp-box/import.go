@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"slices"
 
@@ -17,11 +18,13 @@ type importCmd struct {
 	Path   string  `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
 	File   string  `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one or the project's."`
 	Write  bool    `help:"Start each server once, add it to the spec, and make its entry run mcp-box."`
+	yesFlag
 	jsonFlag
 }
 
 func (importCmd) Help() string {
-	return "Without --write it only shows what it would do." + examples("import", "import --client cursor --write")
+	return "Without --write it only shows what it would do. With it, it asks before it starts the servers " +
+		"of a project's file that it found by itself." + examples("import", "import --client cursor --write")
 }
 
 func (c *importCmd) Run(in *invocation) error {
@@ -34,6 +37,8 @@ func (c *importCmd) Run(in *invocation) error {
 		report, err := c.importFile(in, f)
 		if err != nil && (one || in.ctx.Err() != nil) {
 			return err
+		} else if errors.Is(err, findings(false)) { // the user said no
+			continue
 		} else if err != nil { // one client's file does not hold up the others
 			ui.Error(err)
 		} else {
@@ -57,6 +62,10 @@ func (c *importCmd) importFile(in *invocation, f clients.File) (importer.Report,
 	from.Spec = specPath(c.File, map[bool]string{true: f.Project}[f.Scope == "project"])
 	plan, err := importer.NewPlan(from)
 	var result importer.Result
+	if found := c.Scope == nil && c.Path == ""; err == nil && c.Write && found && f.Scope == "project" && len(plan.Servers) > 0 {
+		// It may have come with a clone, and its entries choose their own grants.
+		err = c.agree(in, plan.Report(result).Grants(), "Start them with these grants?")
+	}
 	if err == nil && c.Write {
 		result, err = plan.Apply(in.ctx)
 	}

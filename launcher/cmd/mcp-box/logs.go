@@ -64,12 +64,16 @@ func (c *logsCmd) Run(in *invocation) error {
 // printDenied keeps standard output to flags, which a shell can pass on. The rest is on stderr.
 func printDenied(files []logs.File) error {
 	all, err := logs.ReadRefused(files)
+	printed := map[string]bool{}
 	for _, refused := range all {
 		if len(refused.Hosts) > 0 {
-			ui.Infof("%s was refused:", refused.Server)
+			ui.Infof("%s was refused %s", refused.Server, strings.Join(refused.Hosts, ", "))
 		}
 		for _, host := range refused.Hosts {
-			fmt.Println(safetext.Clean(policy.HostFlag(host)))
+			if !printed[host] {
+				fmt.Println(safetext.Clean(policy.HostFlag(host)))
+			}
+			printed[host] = true
 		}
 		if len(refused.Unneeded) > 0 {
 			ui.Infof("%s also asked for telemetry, which it works without: %s", refused.Server, strings.Join(refused.Unneeded, ", "))

@@ -19,7 +19,11 @@ const accountsDir = "/run/mcp-box"
 func prepare(start wire.Start) error {
 	for _, entry := range start.Env {
 		name, value, _ := strings.Cut(entry, "=")
-		value = strings.ReplaceAll(value, placeholder+"project}", os.Getenv("MCP_BOX_PROJECT"))
+		project := os.Getenv("MCP_BOX_PROJECT")
+		if project == "" && strings.Contains(value, placeholder+"project}") {
+			return fmt.Errorf("%s has %sproject}, which has no value; grant it with --project", name, placeholder)
+		}
+		value = strings.ReplaceAll(value, placeholder+"project}", project)
 		if err := os.Setenv(name, value); err != nil {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
@@ -32,7 +36,7 @@ func prepare(start wire.Start) error {
 // placeholder starts ${mcp-box:NAME}, which stands for a variable, and ${mcp-box:project}.
 const placeholder = "${mcp-box:"
 
-// fillIn replaces the placeholders in a command, so that a secret is in no argument outside the sandbox.
+// fillIn replaces the placeholders in a command, so that a secret is in no spec, log or record of the engine's.
 func fillIn(command []string) error {
 	for i, word := range command {
 		pieces := strings.Split(word, placeholder)

@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"slices"
+
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
@@ -8,6 +10,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // declaration lets a session follow the server's entry in the spec. A change counts
@@ -16,7 +19,7 @@ func (t *Target) declaration() session.Declaration {
 	if t.Entry.Name == "" {
 		return session.Declaration{}
 	}
-	path, seen := t.Spec.Path, ""
+	path, seen, applied := t.Spec.Path, "", t.Entry.Grants
 	command := []string{"mcp-box", "grant", t.Server}
 	if path != spec.DefaultPath() {
 		command = append(command, "-f", path)
@@ -29,13 +32,44 @@ func (t *Target) declaration() session.Declaration {
 		seen = now
 		f, err := spec.Load(host.Describe(t.Host), path)
 		if err != nil || f.Approved() != nil {
-			return policy.Grants{}, false
+			// A sandbox that can write the file must not be able to hold off a revocation by spoiling it.
+			if f = t.Spec.LastApproved(); f == nil {
+				return policy.Grants{}, false
+			}
 		}
 		entry, present := f.Server(t.Server)
-		return entry.Grants, present && entry.Source == t.Entry.Source
+		if !present || entry.Source != t.Entry.Source {
+			entry.Grants = policy.Grants{Network: string(policy.None)}
+		} else if holdsMore(t.Entry.Grants, entry.Grants) {
+			ui.Warnf("this sandbox has a folder or secret that the spec has changed, so it gets no new host until it restarts")
+			entry.Grants = noWider(entry.Grants, applied)
+		}
+		applied = entry.Grants
+		return applied, true
 	}
 	if atomicfile.InNixStore(path) {
 		return session.Declaration{Path: path} // which grant cannot edit
 	}
 	return session.Declaration{Path: path, GrantCommand: shellquote.Join(command...), Changed: changed}
+}
+
+// holdsMore reports whether a sandbox has files or secrets that the spec has since taken away.
+func holdsMore(started, now policy.Grants) bool {
+	held := func(g policy.Grants) []string {
+		return policy.Grants{
+			Workspace: g.Workspace, Project: g.Project, Mounts: g.Mounts, Secrets: g.Secrets, EnvFiles: g.EnvFiles,
+		}.Lines()
+	}
+	return slices.ContainsFunc(held(started), func(line string) bool { return !slices.Contains(held(now), line) })
+}
+
+// noWider drops the hosts that are new: the user never approved them beside what the sandbox holds.
+func noWider(now, before policy.Grants) policy.Grants {
+	now.AllowHosts = slices.DeleteFunc(slices.Clone(now.AllowHosts), func(host string) bool {
+		return !slices.Contains(before.AllowHosts, host)
+	})
+	if now.Network != string(policy.None) && now.Network != before.Network || now.Profile != before.Profile {
+		now.Network, now.AllowHosts = string(policy.None), nil
+	}
+	return now
 }

@@ -28,6 +28,7 @@ import (
 type Scope struct {
 	Spec    *spec.File // nil if there is none
 	Lock    *lock.File // nil if there is none, or it is to be ignored
+	Beside  *spec.File // with no Spec, one whose files and secrets are kept from the server all the same
 	Host    string     // the --host flag
 	Machine *admit.Host
 }
@@ -107,7 +108,7 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
 		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()),
-		Inputs: slices.Concat(t.Spec.Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
+		Inputs: slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
 	}
 	if err := t.findPin(); err != nil {
 		return nil, err
@@ -187,10 +188,11 @@ func (t *Target) findSource() error {
 
 // neighbours returns the files that the host reads for the spec's other servers.
 func (t *Target) neighbours() (inputs []admit.Input) {
-	if t.Spec == nil {
+	f := cmp.Or(t.Spec, t.Beside)
+	if f == nil {
 		return nil
 	}
-	for _, other := range t.Spec.Servers {
+	for _, other := range f.Servers {
 		if other.Name != t.Entry.Name {
 			p, _, _ := policy.Resolve(policy.Request{Spec: other.Grants}) // the spec's parser has checked them
 			inputs = slices.Concat(inputs, t.Machine.Inputs(p), other.Source.Describe().Inputs)

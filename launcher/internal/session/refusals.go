@@ -49,7 +49,7 @@ func (s *Session) explainCall(began time.Time, arguments, answer string) string 
 	write := ""
 	if text := complaint(answer); text != "" {
 		s.notePorts(arguments, text)
-		write = s.explainWrite(text)
+		write = s.explainWrite(s.mask.String(text))
 	}
 	var lines []string
 	if grants := s.wantedHosts(began); len(grants) > 0 {
@@ -153,7 +153,7 @@ func (s *Session) howToGrant(flags, then string) string {
 	return fmt.Sprintf("To allow that, the user can add `%s` to the mcp-box command, and restart the server.", flags)
 }
 
-// explainWrite looks for a path that could not be written, and that a grant would open.
+// explainWrite looks in masked text for a path that could not be written, and that a grant would open.
 func (s *Session) explainWrite(text string) string {
 	p := s.config.Plan.Policy()
 	for line := range strings.Lines(text) {
@@ -168,11 +168,12 @@ func (s *Session) explainWrite(text string) string {
 			}
 			if _, known := s.refusedWrites.LoadOrStore(flags, nil); !known {
 				_ = s.audit.Record(audit.Denied, audit.Fields{
-					"kind": "write", "path": safetext.Cut(s.mask.String(file), 1<<10), "reason": why, "grant": flags,
+					"kind": "write", "path": safetext.Cut(file, 1<<10), "reason": why, "grant": flags,
 				})
 			}
+			m, _ := p.MountAt(file) // whose path, unlike the file's, is not the server's own words
 			return fmt.Sprintf("mcp-box: the sandbox refused a write to %s: %s. %s",
-				safetext.Cut(file, 200), why, s.howToGrant(flags, "and restart the server"))
+				m.Target, why, s.howToGrant(flags, "and restart the server"))
 		}
 	}
 	return ""

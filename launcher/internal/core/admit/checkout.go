@@ -3,8 +3,10 @@ package admit
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -77,6 +79,10 @@ func (d *Draft) addGitFolder(p *policy.Policy, m policy.Mount, pointer string, n
 	case !isGitFolder(folder) || !isWorktree && (workTree == "" || leadsTo(own, workTree) != m.Source):
 		return "", fmt.Errorf("its repository %s does not name it as a checkout; "+
 			"run git worktree repair there, or mount the repository too", own)
+	case own != path.Clean(from(m.Source, pointer)): // or the text would choose one place, and the links another
+		return "", fmt.Errorf("the path of its repository, %s, leads through a link; run git worktree repair there", own)
+	case holdsCheckouts(folder):
+		return "", fmt.Errorf("its repository %s has checkouts inside it; mount that folder too, if they may be seen", folder)
 	case decision.Refused():
 		return "", fmt.Errorf("its repository %s cannot be mounted: %s", folder, decision.Reason)
 	case mounted || imagesOwn().MatchString(target) || policy.CheckTarget(target) != nil:
@@ -95,4 +101,18 @@ func (d *Draft) addGitFolder(p *policy.Policy, m policy.Mount, pointer string, n
 		})
 	}
 	return folder, nil
+}
+
+// holdsCheckouts reports whether a repository, such as a bare one, has worktrees inside its own folder.
+func holdsCheckouts(folder string) bool {
+	worktrees, _ := os.ReadDir(folder + "/worktrees")
+	return slices.ContainsFunc(worktrees, func(entry os.DirEntry) bool {
+		own := folder + "/worktrees/" + entry.Name()
+		back := strings.TrimSpace(ReadGitFile(own + "/gitdir"))
+		if back != "" && !filepath.IsAbs(back) {
+			back = own + "/" + back
+		}
+		real, _ := Resolve(back)
+		return back != "" && policy.Within(real, folder)
+	})
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -107,6 +109,18 @@ func (c Client) ProjectOf(path, home string) string {
 		}
 	}
 	return ""
+}
+
+// CheckInProject refuses a project's file that is a link to somewhere else, such as the user's own.
+func CheckInProject(path, project string) error {
+	if project == "" || !policy.Within(path, project) || slices.Contains(UserFiles(state.Home()), path) {
+		return nil
+	}
+	real, _ := admit.Resolve(path)
+	if root, _ := admit.Resolve(project); !policy.Within(real, root) {
+		return fmt.Errorf("%s leads out of its project, to %s; replace the link with a file", path, real)
+	}
+	return nil
 }
 
 // A File is one of a client's that exists.

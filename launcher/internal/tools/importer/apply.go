@@ -31,7 +31,7 @@ type trial func(spec.Server) (tools int, err error)
 func (p *Plan) Apply(ctx context.Context) (Result, error) {
 	return p.apply(ctx, func(s spec.Server) (int, error) {
 		ui.Infof("starting %s", s.Name)
-		return setup.Try(ctx, p.Host, s, p.Project)
+		return setup.Try(ctx, p.Host, p.Spec, s, p.Project)
 	})
 }
 

@@ -200,6 +200,17 @@ func TestCredentialsInArgumentsBecomeSecrets(t *testing.T) {
 	}
 }
 
+func TestThisShellsSecretsBecomeNoHost(t *testing.T) {
+	home := newHome(t)
+	t.Setenv("MY_TOKEN", "hunter2")
+	t.Setenv("MY_TEAM", "blue")
+	variables := env{"A": "https://${MY_TOKEN}.a.example/", "B": "https://${MY_TEAM}.b.example/"}
+	s, err := line{client: "claude-code", command: "npx b", env: variables}.convert(t, home)
+	if got := fmt.Sprint(s.Grants.AllowHosts); err != nil || got != "[blue.b.example]" {
+		t.Errorf("got the hosts %s, %v", got, err)
+	}
+}
+
 func TestReasonsToLeaveAnEntry(t *testing.T) {
 	home := newHome(t)
 	socket, err := net.Listen("unix", home+"/notes/s")
@@ -217,6 +228,9 @@ func TestReasonsToLeaveAnEntry(t *testing.T) {
 		{line{command: "npx b %H"}, "it is the home folder"},
 		{line{command: "npx b ~/.ssh"}, "credential store"},
 		{line{command: "npx b", env: env{"MCP_BOX_NETWORK": "hunter2"}}, "set by mcp-box"},
+		{line{client: "claude-code", command: "npx b", env: env{"CLAUDE_PROJECT_DIR": "${NO:-/hunter2}"}}, "set for mcp-box itself"},
+		{line{client: "claude-code", command: "docker run -e PATH b", env: env{"PATH": "${NO:-./bin}"}}, "set for mcp-box itself"},
+		{line{client: "claude-code", command: "docker run -e DOCKER_HOST=${NO:-x} b"}, "set for mcp-box itself"},
 		{line{command: "docker exec -i b"}, "docker run"},
 		{line{command: "docker run -i"}, "no image"},
 		{line{command: "docker run --privileged b"}, "--privileged cannot be kept"},

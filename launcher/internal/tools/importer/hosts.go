@@ -18,7 +18,11 @@ func (c *conversion) setting(key, value string) string {
 	if c.isFilledIn(value) { // by its default, or by what this shell has
 		known = regexp.MustCompile(`\$\{(?:env:)?(\w+)(?::-([^}]*))?\}`).ReplaceAllStringFunc(value, func(use string) string {
 			name, fallback, _ := strings.Cut(strings.TrimPrefix(use[2:len(use)-1], "env:"), ":-")
-			return cmp.Or(os.Getenv(name), fallback)
+			ours := os.Getenv(name)
+			if c.shared() || !strings.Contains(ours, "://") && (isSecretName(name) || isToken(ours)) {
+				return fallback // or it could be shown and committed as part of a host's name
+			}
+			return cmp.Or(ours, fallback)
 		})
 	}
 	c.settings[key] = known

@@ -38,6 +38,9 @@ type Skipped struct {
 
 // NewPlan converts the entries of a client's file. It changes nothing.
 func NewPlan(from Source) (p *Plan, err error) {
+	if err := clients.CheckInProject(from.Path, from.Project); err != nil {
+		return nil, err
+	}
 	p = &Plan{Source: from}
 	p.Client, p.misplaced = from.Client.AsWritten(from.Path)
 	if p.entries, err = p.Client.Read(from.Path); errors.Is(err, fs.ErrNotExist) {

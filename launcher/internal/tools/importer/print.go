@@ -64,6 +64,18 @@ func (r Report) rows() (rows [][]string) {
 	return rows
 }
 
+// Grants says what each server would get.
+func (r Report) Grants() []string {
+	lines := []string{"The servers of " + r.Path + " would get:"}
+	for _, s := range r.Servers {
+		lines = append(lines, fmt.Sprintf("  %s, which runs %s", s.Entry, s.Server))
+		for _, grant := range s.CanReach {
+			lines = append(lines, "    "+grant)
+		}
+	}
+	return lines
+}
+
 type printer struct{ io.Writer }
 
 func (p printer) line(format string, args ...any) {

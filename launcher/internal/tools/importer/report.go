@@ -110,6 +110,9 @@ func (s Server) report() ServerReport {
 		if v.Secret {
 			r.Secrets = append(r.Secrets, v.Name)
 		}
+		if v.Kind != policy.Literal && v.Kind != policy.FromFile {
+			r.CanReach = append(r.CanReach, v.Name+", from the client's environment")
+		}
 	}
 	for _, file := range p.EnvFiles {
 		r.CanReach = append(r.CanReach, "the variables in "+file.Value)
@@ -135,6 +138,7 @@ func summarise(p policy.Policy, hosts []string) string {
 		parts = append(parts, "the project ("+p.Project.Value+")")
 	}
 	add(len(p.Mounts), "1 mount", "mounts")
+	add(len(p.EnvFiles), "1 file of variables", "files of variables")
 	if p.State.Value {
 		parts = append(parts, "a private home")
 	}

@@ -56,6 +56,14 @@ func describesHost(key string) bool {
 		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
+// steersLauncher reports whether a variable in the client's entry would change what mcp-box runs, reads or connects to.
+func steersLauncher(key string) bool {
+	key = strings.ToUpper(key)
+	prefixes := []string{"MCP_BOX_", "DOCKER_", "CONTAINER_", "LD_", "DYLD_", "NIX_", "SSL_CERT_", "SSH_", "GIT_CONFIG", "BASH_"}
+	return describesHost(key) || isProxy(key) || slices.Contains([]string{"CLAUDE_PROJECT_DIR", "ENV", "NETRC", "GODEBUG"}, key) ||
+		slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
 // variable converts one variable. inEntry says that it is in the entry's own
 // environment, and onHost that a path in it is a path of this machine.
 func (c *conversion) variable(key, value string, inEntry, onHost bool) error {
@@ -66,7 +74,9 @@ func (c *conversion) variable(key, value string, inEntry, onHost bool) error {
 	}
 	value = c.setting(key, value)
 	if c.isFilledIn(value) {
-		if inEntry {
+		if steersLauncher(key) {
+			return fmt.Errorf("%s would be set for mcp-box itself, outside the sandbox; give it a fixed value, or drop it", key)
+		} else if inEntry {
 			c.KeepEnv = append(c.KeepEnv, key)
 		} else {
 			c.Filled[key] = value

@@ -69,8 +69,11 @@ func PlanAdd(r AddRequest) (a *Addition, err error) {
 	}
 	old, present := a.edit.Before.Server(a.Entry.Name)
 	if present && r.Server == a.Entry.Name && r.Grants.Flags() == nil && r.Words == nil {
-		a.Entry = specedit.EntryOf(old) // only more clients are wanted
-	} else if err := cmp.Or(a.edit.Check(), a.completeVariables()); err != nil {
+		a.Entry, err = specedit.EntryOf(old), a.edit.Before.Approved() // only more clients are wanted
+	} else if err = a.edit.Check(); err == nil {
+		err = a.completeVariables()
+	}
+	if err != nil {
 		return nil, err
 	}
 	if a.Entry = Portable(a.Entry, r.Spec); present && !a.Entry.Equal(specedit.EntryOf(old)) {
@@ -196,7 +199,7 @@ func (a *Addition) planClient(t *launch.Target, client clients.Client) error {
 		return ui.Usagef("%w", err)
 	}
 	e, err := entry.For(t, client, a.request.Project)
-	if err != nil {
+	if err = cmp.Or(err, clients.CheckInProject(path, a.request.Project)); err != nil {
 		return err
 	}
 	present, _ := client.Read(path) // there may be no file yet
@@ -211,7 +214,7 @@ func (a *Addition) planClient(t *launch.Target, client clients.Client) error {
 func (a *Addition) Apply(ctx context.Context) (tools int, err error) {
 	undo, err := a.secrets.Write(a.Entry.Name)
 	if err == nil {
-		tools, err = Try(ctx, a.request.Host, a.server, cmp.Or(a.request.ProjectDir, a.request.Project))
+		tools, err = Try(ctx, a.request.Host, a.request.Spec, a.server, cmp.Or(a.request.ProjectDir, a.request.Project))
 	}
 	var saved *spec.File
 	if err == nil {

@@ -3,6 +3,7 @@ package setup
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 
@@ -14,12 +15,22 @@ import (
 // standIn is the value of a variable that only the client can give.
 const standIn = "not-known-until-the-client-starts"
 
-// Try starts a server that is in no spec yet, and returns how many tools it lists.
+// Try starts a server that is in a spec, or is about to be, and returns how many tools it lists.
 // project is the client's, or empty for a server that will serve many.
-func Try(ctx context.Context, engineHost string, s spec.Server, project string) (tools int, err error) {
+func Try(ctx context.Context, engineHost, specPath string, s spec.Server, project string) (tools int, err error) {
 	scope := launch.NewScope(engineHost)
+	if _, missing := os.Lstat(specPath); missing == nil {
+		if scope, err = launch.Open(specPath, engineHost); err != nil {
+			return 0, err
+		}
+	}
 	request := launch.Request{Server: s.Source.String(), Grants: s.Grants, Words: s.Args, Exec: s.Exec, MCP: true}
 	request.Grants.State = false // which is kept under the name that it does not have yet
+	if _, present := scope.Spec.Server(s.Name); present {
+		request = launch.Request{Server: s.Name, MCP: true}
+	} else {
+		scope.Beside, scope.Spec, scope.Lock = scope.Spec, nil, nil
+	}
 	if request.ProjectDir = project; project == "" && s.Grants.Project != "" {
 		var remove func()
 		if request.ProjectDir, remove, err = launch.EmptyProject(); err != nil {
