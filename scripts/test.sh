@@ -7,6 +7,19 @@ cd "$root"
 need docker-registry:docker-registry dockerd:docker.io podman:podman iptables:iptables ip:iproute2 \
 	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse
 need docker:docker-cli # part of docker.io before Debian 13
+
+# A test starts a Postgres of its own, so Debian must not make a cluster and run it as a service.
+need_postgres() (
+	! compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || exit 0
+	need pg_createcluster:postgresql-common
+	setting=/etc/postgresql-common/createcluster.d/mcp-box-tests.conf
+	trap 'as_root rm -f "$setting"' EXIT
+	as_root mkdir -p "${setting%/*}"
+	as_root tee "$setting" <<<'create_main_cluster = false' >/dev/null
+	need '/usr/lib/postgresql/*/bin/initdb:postgresql'
+)
+need_postgres
+
 load_env
 export MCP_BOX_TEST_STRICT=1
 

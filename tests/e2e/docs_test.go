@@ -62,6 +62,8 @@ func (b *box) follow(language, text string) {
 			r, promise := shell(line), append(docsComment.FindStringSubmatch(line), "", "", "")
 			if code, _ := strconv.Atoi(promise[2]); promise[1] == "prints" {
 				r.prints(promise[2])
+			} else if r.code == 143 && code == 0 { // a server that was still starting when its input ended
+				b.attach(b.program("/bin/sh", "-c", line)).handshake().close()
 			} else {
 				r.exits(code)
 			}

@@ -130,5 +130,5 @@ func TestPsStopAndLogs(t *testing.T) {
 	equal(t, "the log's mode", info.Mode().Perm(), 0o600)
 
 	b.run("run", "sqlite").ok()
-	b.run("logs", "sqlite").fails(125, "matches 2 sandboxes", id)
+	equal(t, "the starts in both logs", strings.Count(b.run("logs", "sqlite").ok(id).stdout, " start "), 2)
 }

@@ -100,7 +100,8 @@ func TestASandboxCannotUncoverAnEnvFile(t *testing.T) {
 	attempt := func(command string, more ...string) result {
 		return b.script("app/src/s.js", append(more, "-w", "app", "--exec", "--", "bash", "-c", command)...)
 	}
-	attempt("echo {} >src/package.json; chmod 0 example").ok()
+	attempt("echo {} >src/package.json; chmod 0 example") // which may end it, since its cover can no longer be watched
+	equal(t, "the planted file", b.exists("app/src/package.json"), true)
 	attempt("chmod 755 example; cat .env example/.env; true").ok("mcp-box hides this file").lacks("-secret")
 	must(t, os.Chmod(b.path("app/example"), 0o755))
 	attempt("cat .env example/.env", "--hide", "!**/.env").ok("top-secret", "deep-secret")

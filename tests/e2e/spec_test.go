@@ -79,6 +79,8 @@ func TestExamplesRun(t *testing.T) {
 	equal(t, "there are examples", len(specs) > 1, true)
 	for _, example := range specs {
 		spec := b.write(strings.TrimPrefix(example, checkout+"/"), b.read(example))
+		b.mkdir(filepath.Dir(spec) + "/src")
+		b.mkdir(filepath.Dir(spec) + "/data")
 		b.run("allow", "-f", spec).ok()
 		for _, name := range b.run("check", "-f", spec, "--json").ok().json().Get("servers").Array() {
 			p := b.connect("run", name.Str, "-f", spec)

@@ -7,7 +7,9 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/setup"
@@ -69,7 +71,7 @@ func (c *addCmd) Run(in *invocation) error {
 	if len(plan.Files) == 0 {
 		next = "give it to a client by adding --client NAME"
 	}
-	ui.Infof("added %s, which lists %d tools; %s", name, tools, next)
+	ui.Infof("added %s, which lists %s; %s", name, ui.Count(tools, "tool"), next)
 	return c.report(map[string]any{
 		"name": name, "server": plan.Entry.Server, "spec": request.Spec, "tools": tools, "clients": plan.Files,
 		"grants": append([]string{}, plan.Entry.Grants.Lines()...),
@@ -78,6 +80,10 @@ func (c *addCmd) Run(in *invocation) error {
 
 func describeGrants(e specedit.Entry) []string {
 	lines := e.Grants.Lines()
+	if s, err := kinds.Parse(e.Server); err == nil && s.Describe().Network == policy.Public &&
+		e.Grants.Network+e.Grants.Profile == "" {
+		lines = append(lines, "the public web, as it has by default")
+	}
 	if len(lines) == 0 {
 		lines = []string{"no grants"}
 	}

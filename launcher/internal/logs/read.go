@@ -214,7 +214,11 @@ func (r Record) String() string {
 	case audit.Connect:
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
 	case audit.Denied:
-		detail = fmt.Sprintf("%s %s: %s", get("kind"), cmp.Or(get("host"), get("tool"), get("path")), get("reason"))
+		what := cmp.Or(get("host"), get("tool"), get("path"))
+		if port := get("port"); port != "" && port != "0" {
+			what += ":" + port
+		}
+		detail = fmt.Sprintf("%s %s: %s", get("kind"), what, get("reason"))
 	case audit.Grant:
 		detail = fmt.Sprintf("network %s, hosts %s", get("network.value"), get("allow_hosts.#.grant"))
 	case audit.End:

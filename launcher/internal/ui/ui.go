@@ -101,3 +101,11 @@ func Progress(work string, detail func() string) (stop func()) {
 	}()
 	return func() { done <- struct{}{} }
 }
+
+// Count spells a number of things, such as "1 tool" or "2 tools".
+func Count(n int, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
+}

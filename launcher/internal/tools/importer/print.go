@@ -47,7 +47,7 @@ func (r Report) rows() (rows [][]string) {
 	for _, s := range r.Servers {
 		verdict := "converts"
 		if s.Tools != nil {
-			verdict = fmt.Sprintf("works, %d tools", *s.Tools)
+			verdict = "works, " + ui.Count(*s.Tools, "tool")
 		} else if s.Missing {
 			verdict = "lacks a file"
 		}

@@ -140,7 +140,8 @@ def resolve() -> dict[str, dict[str, Any]]:
 
 
 def install(packages: dict[str, dict[str, Any]]) -> None:
-    hashed = [f"{name}=={p['version']} " + " ".join(f"--hash={h}" for h in p["hashes"])
+    # With ==, a later 1.0+local would be chosen for 1.0.
+    hashed = [f"{name}==={p['version']} " + " ".join(f"--hash={h}" for h in p["hashes"])
               for name, p in packages.items() if name and "git" not in p]
     from_git = [f"{name} @ {p['git']}" for name, p in packages.items() if name and "git" in p]
     refuse_git(from_git)
