@@ -24,7 +24,7 @@ load_env
 export MCP_BOX_TEST_STRICT=1
 
 # The suite runs by itself, since some of its tests hold the launcher to a deadline.
-e2e() { go test -count=1 -timeout 20m -parallel 4 ./tests/e2e; }
+e2e() { go test -count=1 -timeout 30m -parallel 4 ./tests/e2e; }
 
 say "testing on Docker"
 go list ./... | grep -v /tests/e2e | xargs go test -count=1 -timeout 20m

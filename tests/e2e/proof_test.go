@@ -149,6 +149,7 @@ func (b *box) withRealFetch() *box {
 
 func TestADozenRealServersWorkAfterOneImport(t *testing.T) {
 	b := newBox(t)
+	onlyOnDocker(t)
 	github, ca := signedWeb(t, mockAPI("/repos/acme/teapot/issues/7", githubToken, object{"number": 7, "title": "The lid rattles"}))
 	shop := web(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "<html><body><h1>Opening hours</h1><p>From nine to five.</p></body></html>")

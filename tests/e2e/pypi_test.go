@@ -130,7 +130,7 @@ func TestFailedPythonInstallsLeaveNothing(t *testing.T) {
 	i.publish("spoilt", "1.0", "", nil)
 	i.Spoil(pypi.Wheel("spoilt", "1.0", "", nil))
 	b.run("build", "pypi:absent").fails(125, "cannot install absent", "check its name")
-	b.run("build", "pypi:demo[mroe]").fails(125, "extra named `mroe`")
+	b.run("build", "pypi:demo[absent]").fails(125, "extra named `absent`")
 	b.run("build", "pypi:unbuilt").fails(125, "no wheel", "--install-scripts")
 	b.run("build", "pypi:future").fails(125, "another Python", "--base")
 	b.run("build", "pypi:spoilt").fails(125, "not the one that its hash names")

@@ -89,6 +89,29 @@ func TestARefusedWriteNamesItsGrant(t *testing.T) {
 	equal(t, "the records", column(b.records("denied"), "kind"), "write write")
 }
 
+func TestTheLineForAProtectedPathWorksAndHarmsNoOtherProject(t *testing.T) {
+	b := newBox(t)
+	one, other := b.in("one"), b.in("other")
+	one.mkdir(".vscode")
+	b.write(b.home+"/.config/mcp-box/mcp-box.yaml", "version: 1\nservers:\n  mine: {server: shell, project: rw}\n")
+	touch := object{"command": "touch " + one.path(".vscode/a")}
+	line := strings.Split(one.connect("run", "mine").note("run_command", touch)+"``", "`")[1]
+	one.run(append(strings.Fields(strings.TrimPrefix(line, "mcp-box ")), "--yes")...).ok("restart")
+	other.connect("run", "mine").call("run_command", touch)
+	equal(t, "written from another project", one.exists(".vscode/a"), false)
+	one.connect("run", "mine").call("run_command", touch)
+	equal(t, "written from its own", one.exists(".vscode/a"), true)
+}
+
+func TestAPortThatOnlyTheSettingsNameIsAdvised(t *testing.T) {
+	b := newBox(t)
+	host := "localhost:" + web(t, hello)
+	file := b.write(b.home+"/app.env", "APP_HOST=localhost\nAPI_URL=http://"+host+"\nODD=hush-value\n")
+	get := object{"command": `curl -s $API_URL || echo fetch failed; echo " $APP_HOST $ODD"`}
+	contains(t, b.connect("run", "shell", "--env-file", file).note("run_command", get), "--allow-host "+host)
+	contains(t, b.connect("run", "shell", "--env-file", file, "--allow-host", host).text("run_command", get), "hello localhost [masked:ODD]")
+}
+
 func TestANoteLeavesTheRestOfAResultAsItWas(t *testing.T) {
 	b := newBox(t)
 	result := b.connect("run", "shell").call("run_command", curl("http://one.test")).Get("result")

@@ -31,6 +31,17 @@ func TestAddThenCallThenRemove(t *testing.T) {
 	b.run("list").ok().lacks("api.test")
 }
 
+func TestRemoveFindsAnotherFoldersEntryAndAddWarnsOfOneThatItReplaces(t *testing.T) {
+	b := newBox(t)
+	b.write(b.home+"/.config/mcp-box/mcp-box.yaml", "version: 1\nservers:\n  old: {server: shell}\n")
+	servers := object{"mcpServers": object{"shell": object{"command": launcher, "args": []string{"run", "old"}}}}
+	b.write(b.home+"/.cursor/mcp.json", marshal(servers))
+	file := b.write(b.home+"/.claude.json", marshal(object{"projects": object{b.mkdir("elsewhere"): servers}}))
+	b.run("add", "shell", "--client", "cursor").exits(2, "runs another server, and will be replaced")
+	b.run("remove", "old", "--yes").ok(file)
+	equal(t, "the entry is still there", strings.Contains(b.read(file), `"old"`), false)
+}
+
 func TestCallReportsAToolsError(t *testing.T) {
 	b := newBox(t)
 	b.write("a.txt", "text")
@@ -114,12 +125,15 @@ require("readline").createInterface({input: process.stdin}).on("line", line => {
 	for _, name := range []string{"package.json", "tools/server.js", ".mcp.json", "mcp-box.yaml"} {
 		mate.write(name, b.read(name))
 	}
-	mate.write(mate.home+"/.config/mcp-box/secrets/local/ARG_TOKEN", "their-own-token")
 	entry := mate.entryIn(".mcp.json", "mcpServers.local")
 	equal(t, "the command", entry.Get("command").Str, "mcp-box")
 	args := strings.Fields(column(entry.Get("args").Array(), "@this"))
 	mate.run(args...).exits(125, "mcp-box allow")
-	mate.run("allow", "-f", "mcp-box.yaml").ok()
+	secret := mate.home + "/.config/mcp-box/secrets/local/ARG_TOKEN"
+	mate.run("allow", "-f", "mcp-box.yaml").ok("until you create its secret's file " + secret)
+	mate.write(secret, "their-own-token")
+	mate.run("tools", "local").fails(2, "add -f mcp-box.yaml")
+	mate.in("tools").run("tools", "local", "-f", "mcp-box.yaml").ok("who")
 	equal(t, "the answer", mate.connect(args...).text("who", nil), fmt.Sprintf("%s %x", mate.dir, sha256.Sum256([]byte("their-own-token"))))
 	equal(t, "the engine's copy of the token", strings.Contains(mate.inspected().Raw, "their-own-token"), false)
 }

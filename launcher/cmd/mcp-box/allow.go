@@ -25,5 +25,8 @@ func (c *allowCmd) Run(in *invocation) error {
 		return err
 	}
 	ui.Infof("allowed %s as it is now", scope.Spec.Path)
+	for _, lack := range review.Missing(scope) {
+		ui.Warnf("%s", lack)
+	}
 	return nil
 }

@@ -20,17 +20,21 @@ type yesFlag struct {
 
 // agree shows what a command will do, and returns nil if it may. Standard output is left to --json.
 func (f yesFlag) agree(in *invocation, lines []string, question string) error {
-	for _, line := range lines {
-		fmt.Fprintln(os.Stderr, safetext.Clean(line))
-	}
 	switch {
-	case f.Yes || confirm(in.ctx, question):
+	case f.accepts(in, lines, question):
 		return nil
 	case !stdio.IsTerminal(os.Stdin):
 		return ui.Usagef("there is no terminal to ask on, so nothing was changed; add --yes")
 	}
 	ui.Infof("nothing was changed")
 	return findings(false)
+}
+
+func (f yesFlag) accepts(in *invocation, lines []string, question string) bool {
+	for _, line := range lines {
+		fmt.Fprintln(os.Stderr, safetext.Clean(line))
+	}
+	return f.Yes || confirm(in.ctx, question)
 }
 
 func indented(prefix string, lines []string) (all []string) {

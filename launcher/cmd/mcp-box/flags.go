@@ -29,7 +29,8 @@ func (f specFlag) open(in *invocation, server string) (launch.Scope, error) {
 func (f specFlag) require(in *invocation) (launch.Scope, error) {
 	c, err := f.open(in, "")
 	if err == nil && c.Spec == nil {
-		err = ui.Usagef("there is no spec; name one with -f, or create %s with mcp-box add", spec.DefaultPath())
+		err = ui.Usagef("there is no spec; name one with -f, or create %s with mcp-box add%s",
+			spec.DefaultPath(), c.Spec.ProjectHint())
 	}
 	return c, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"slices"
 
@@ -37,8 +36,6 @@ func (c *importCmd) Run(in *invocation) error {
 		report, err := c.importFile(in, f)
 		if err != nil && (one || in.ctx.Err() != nil) {
 			return err
-		} else if errors.Is(err, findings(false)) { // the user said no
-			continue
 		} else if err != nil { // one client's file does not hold up the others
 			ui.Error(err)
 		} else {
@@ -60,19 +57,25 @@ func (c *importCmd) Run(in *invocation) error {
 func (c *importCmd) importFile(in *invocation, f clients.File) (importer.Report, error) {
 	from := importer.Source{Client: f.Client, Path: f.Path, Project: f.Project, Host: in.host}
 	from.Spec = specPath(c.File, map[bool]string{true: f.Project}[f.Scope == "project"])
+	everyFile := c.Client == "" && c.Path == "" && c.Scope == nil
+	if everyFile {
+		from.Covered = state.Absolute(".")
+	}
 	plan, err := importer.NewPlan(from)
-	var result importer.Result
-	if found := c.Scope == nil && c.Path == ""; err == nil && c.Write && found && f.Scope == "project" && len(plan.Servers) > 0 {
-		// It may have come with a clone, and its entries choose their own grants.
-		err = c.agree(in, plan.Report(result).Grants(), "Start them with these grants?")
-	}
-	if err == nil && c.Write {
-		result, err = plan.Apply(in.ctx)
-	}
 	if err != nil {
 		return importer.Report{}, err
 	}
-	return plan.Report(result), nil
+	var result importer.Result
+	switch unseen := everyFile && f.Scope == "project" && len(plan.Servers) > 0; {
+	case !c.Write:
+	// A project's file may have come with a clone, and its entries choose their own grants.
+	case unseen && !c.accepts(in, plan.Report(result).Grants(), "Start them with these grants?"):
+		result.Failed = len(plan.Servers)
+		plan.Leave("its grants were not accepted; add --yes, or --scope project")
+	default:
+		result, err = plan.Apply(in.ctx)
+	}
+	return plan.Report(result), err
 }
 
 func (c *importCmd) files() (files []clients.File, err error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/config/catalog"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 type listCmd struct {
@@ -26,6 +27,9 @@ func (c *listCmd) Run(in *invocation) error {
 	scope, err := c.open(in, "")
 	if err != nil {
 		return err
+	}
+	if hint := scope.Spec.ProjectHint(); hint != "" && !c.JSON {
+		defer ui.Infof("%s", strings.TrimPrefix(hint, "; "))
 	}
 	servers := inventory.List(in.ctx, scope)
 	table := [][]string{{"SERVER", "NETWORK", "IMAGE", "VERSION", "PURPOSE", "UTILITIES"}}

@@ -179,7 +179,7 @@ func (t *Target) findSource() error {
 	}
 	parsed, err := kinds.Parse(t.Server, t.Spec.Names()...)
 	if err != nil {
-		return ui.Usagef("%w", err)
+		return ui.Usagef("%w%s", err, t.Spec.ProjectHint())
 	}
 	t.Source = parsed.MapPaths(state.Absolute)
 	t.Server = t.Source.String()

@@ -70,7 +70,9 @@ func complaint(answer string) string {
 	if len(answer) > 2*maxScanned {
 		ends = []string{answer[:maxScanned], answer[len(answer)-maxScanned:]}
 	}
-	signs := []string{`"isError":true`, `"isError": true`, `"error"`, "efused", "EFUSED", "ead-only", "EROFS", " connect"}
+	signs := []string{
+		`"isError":true`, `"isError": true`, `"error"`, "efused", "EFUSED", "ead-only", "EROFS", " connect", "fetch failed",
+	}
 	if !slices.ContainsFunc(signs, func(sign string) bool {
 		return strings.Contains(ends[0], sign) || len(ends) > 1 && strings.Contains(ends[1], sign)
 	}) {
@@ -97,7 +99,7 @@ func (s *Session) explainCommand(output string) {
 	}
 }
 
-// notePorts has the gate record the ports that a failure to connect names, or else that its request does.
+// notePorts has the gate record the ports that a failure to connect names, or else its request, or the server's settings.
 func (s *Session) notePorts(request, text string) {
 	p := s.config.Plan.Policy()
 	var failures []string
@@ -109,7 +111,13 @@ func (s *Session) notePorts(request, text string) {
 	if len(failures) == 0 || p.Network.Value == policy.Bridge {
 		return
 	}
-	for _, source := range []string{strings.Join(failures, ""), request} {
+	settings := s.config.Plan.Command()
+	for _, v := range s.config.Plan.Values() {
+		if !v.Secret {
+			settings = append(slices.Clip(settings), v.Text)
+		}
+	}
+	for _, source := range []string{strings.Join(failures, ""), request, strings.Join(settings, " ")} {
 		noted := 0
 		for _, found := range portPattern().FindAllStringSubmatch(source, 100) {
 			name, valid := policy.CanonicalName(found[1])

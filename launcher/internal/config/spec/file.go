@@ -45,7 +45,7 @@ func defaultPaths() []string {
 // returns nil if there is none. It never looks in the working directory.
 func Load(h *admit.Host, path string) (*File, error) {
 	if path != "" {
-		return read(h, state.Absolute(path))
+		return read(h, nearest(path))
 	}
 	for _, path := range defaultPaths() {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -53,6 +53,27 @@ func Load(h *admit.Host, path string) (*File, error) {
 		}
 	}
 	return nil, nil
+}
+
+// nearest looks for a bare mcp-box.yaml in the folders above too, since a client may start in any of a project's.
+// What it finds runs only once it is approved.
+func nearest(path string) string {
+	here := state.Absolute(path)
+	for dir := filepath.Dir(here); path == filepath.Base(InProject(dir)) && dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(InProject(dir)); err == nil {
+			return InProject(dir)
+		}
+	}
+	return here
+}
+
+// ProjectHint is for an error about a name that f lacks, where the working directory has another spec.
+func (f *File) ProjectHint() string {
+	path := nearest(filepath.Base(InProject("/")))
+	if _, err := os.Lstat(path); err != nil || f != nil && f.Path == path {
+		return ""
+	}
+	return "; for this project's servers, add -f " + filepath.Base(path)
 }
 
 func read(h *admit.Host, path string) (*File, error) {

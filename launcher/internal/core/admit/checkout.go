@@ -34,6 +34,10 @@ func (d *Draft) addGitFolders(p *policy.Policy) (needs gitNeeds) {
 				needs.notes = append(needs.notes, fmt.Sprintf("git will not work in %s: %v", m.Source, err))
 			}
 		}
+		if top := repositoryAbove(m.Source); isCheckout && m.Role == policy.RoleProject && top != "" {
+			needs.notes = append(needs.notes,
+				fmt.Sprintf("git will not work, since the project is only a part of the repository %s", top))
+		}
 		if m.Writable && gitWritable && needs.identity == nil && d.host.GitIdentity != nil {
 			name, email := d.host.GitIdentity(folder)
 			for _, v := range []Value{{Name: "NAME", Text: name}, {Name: "EMAIL", Text: email}} {
@@ -115,4 +119,16 @@ func holdsCheckouts(folder string) bool {
 		real, _ := Resolve(back)
 		return back != "" && policy.Within(real, folder)
 	})
+}
+
+// repositoryAbove returns the checkout that a folder is a part of, unless it is one itself.
+func repositoryAbove(folder string) string {
+	for dir := folder; dir != "/"; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir + "/.git"); err == nil && dir != folder {
+			return dir
+		} else if err == nil {
+			break
+		}
+	}
+	return ""
 }

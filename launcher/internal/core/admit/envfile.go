@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
@@ -20,11 +21,23 @@ func parseEnvFile(text string, lookup func(string) (string, error)) (values []Va
 			return nil, fmt.Errorf("%d: %w", line, err)
 		}
 		if v.Name != "" {
+			v.Secret = !mask.IsSetting(v.Name, v.Text)
 			values = append(values, v)
 		}
 		line, text = line+strings.Count(text[:len(text)-len(rest)], "\n"), rest
 	}
 	return values, nil
+}
+
+// ReadEnvFile returns the values that an env file spells out, or none if it cannot be read.
+func (h *Host) ReadEnvFile(path string) []Value {
+	file, err := h.Open(Input{EnvFile, path})
+	if err != nil {
+		return nil
+	}
+	text, _ := file.ReadText(maxFile)
+	values, _ := parseEnvFile(text, func(string) (string, error) { return "", nil })
+	return values
 }
 
 func parseAssignment(text string, lookup func(string) (string, error)) (v Value, rest string, err error) {

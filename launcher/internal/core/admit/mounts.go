@@ -24,6 +24,13 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 			m.Given, m.Source = m.Source, t.real
 		}
 	}
+	// A spec's server may open a protected path of one project. In the others, it has no such mount.
+	project, _ := p.ProjectMount()
+	p.Mounts = slices.DeleteFunc(slices.Clone(p.Mounts), func(m policy.Mount) bool {
+		elsewhere := p.Project.Value != "" && (project.Source == "" || !policy.Within(m.Source, project.Source))
+		return elsewhere && m.Role == policy.RoleMount && m.From == policy.Spec && m.Writable && m.Source == m.Target &&
+			!p.UnsafeMount.Value && decideProtectedSource(m.Source, p.Protect.Value).Refused()
+	})
 	for i := range p.Mounts {
 		m := &p.Mounts[i]
 		decision := d.host.DecideMount(m.Source, m.Writable)

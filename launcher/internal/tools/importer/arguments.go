@@ -6,8 +6,10 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -21,6 +23,9 @@ func (c *conversion) arguments(args []string, inside func(string) (string, bool,
 			flag, value = name, rest
 		} else if i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=") && !strings.HasPrefix(arg, "-") {
 			flag = args[i-1]
+		}
+		if _, notPort := strconv.ParseUint(value, 10, 16); flag == "-p" && notPort != nil && slices.Contains(args, "-u") {
+			flag = "--password" // as database clients have it
 		}
 		converted, err := c.argument(flag, value, inside)
 		if err != nil {
@@ -63,7 +68,7 @@ func placeholder(key string) string { return "${mcp-box:" + key + "}" }
 
 // freeName makes up a variable's name for an argument, which no setting of the server's has.
 func (c *conversion) freeName(flag, value string) string {
-	name := "ARG_" + strings.ToUpper(cmp.Or(strings.Join(words(optionName(flag)), "_"), "value"))
+	name := "ARG_" + strings.ToUpper(cmp.Or(strings.Join(mask.Words(optionName(flag)), "_"), "value"))
 	if flag == "" || looksSecret(flag) {
 		name = map[bool]string{true: "ARG_URL", false: "ARG_VALUE"}[strings.Contains(value, "://")]
 	}

@@ -34,6 +34,7 @@ type Source struct {
 	Project string // the folder that the client starts these servers in, if known
 	Spec    string // an absolute path
 	Host    string // the engine, if --host names one
+	Covered string // a folder whose local servers are being imported too
 }
 
 // shared reports whether the spec lies in the project, and so must name no path of this machine.
@@ -149,6 +150,12 @@ func (c *conversion) propose() {
 	if !hadProject && g.Project != "" && !c.Client.HasProject() {
 		g.Project = ""
 		c.note("it works on a project, and %s has none; grant it a folder with --mount", c.Client.Title)
+	}
+	if c.code != "" && exists(c.code+"/.env") && g.EnvFiles == nil {
+		c.note("its .env is hidden; if it reads its settings there, grant them with --env-file")
+	}
+	if c.entry.Disabled {
+		c.note("it is disabled in the client, and stays so; --write still starts it once")
 	}
 	c.grantNamedHosts()
 	if c.known.Name == "" && g.AllowHosts == nil && g.Network == "" {

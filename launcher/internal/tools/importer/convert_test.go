@@ -43,6 +43,7 @@ func newHome(t testing.TB) string {
 	for _, file := range []string{"notes/key.json", "notes/vars.env", "project/s.js", "project/s.py", "project/docs/s.ts"} {
 		must(t, os.WriteFile(filepath.Join(home, file), []byte("A=1\n"), 0o600))
 	}
+	must(t, os.WriteFile(home+"/project/.env", []byte("API_URL=http://localhost:8080\n"), 0o600))
 	must(t, os.WriteFile(home+"/project/package.json", []byte(`{"scripts": {"mcp": "tsx docs/s.ts --x"}}`), 0o600))
 	return home
 }
@@ -156,6 +157,9 @@ func TestConvert(t *testing.T) {
 		{line{command: "npm --prefix %H/project run mcp"}, "script:%H/project/docs/s.ts -- --x"},
 		{line{client: "cursor", command: "node ${workspaceFolder}/s.js"}, "script:%H/project/s.js --project ro"},
 		{line{client: "claude-code", command: "python s.py"}, "script:%H/project/s.py --project ro"},
+		{line{command: "npx b", env: env{"DB_NAME": "orders", "MYSQL_USER": "root"}}, "npm:b --env DB_NAME=orders --env MYSQL_USER=root"},
+		{line{client: "claude-code", command: "node -r dotenv/config s.js"},
+			"script:%H/project/s.js --project ro --allow-host localhost:8080 --env-file %H/project/.env suggests[localhost:8080]"},
 		{line{command: "npx b ."}, "npm:b --project rw -- ${mcp-box:project}"},
 		{line{command: "npx @playwright/mcp@latest"}, "npm:@playwright/mcp@latest --network public --base browser"},
 
@@ -190,6 +194,7 @@ func TestCredentialsInArgumentsBecomeSecrets(t *testing.T) {
 	for _, command := range []string{
 		"uvx b --token hunter2", "npx b --accessToken=hunter2", "npx b x postgres://u:hunter2@db/x", "npx b 'https://a.example/?apiKey=hunter2'",
 		`npx b --config '{"token": "hunter2"}'`, "npx b -k sk-hunter2hunter2", "docker run b --password hunter2",
+		"npx b -u root -p hunter2", "npx b --to 'ann:hunter2@tcp(localhost:3306)/db'",
 	} {
 		s, err := line{command: command}.convert(t, home)
 		kept := fmt.Sprint(s.secrets)

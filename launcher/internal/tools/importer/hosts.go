@@ -38,6 +38,11 @@ func (c *conversion) setting(key, value string) string {
 
 // grantNamedHosts grants the hosts that the server's settings name: it would have reached them before.
 func (c *conversion) grantNamedHosts() {
+	for _, file := range c.Grants.EnvFiles {
+		for _, v := range c.scope.Machine.ReadEnvFile(file) {
+			c.settings[v.Name] = cmp.Or(c.settings[v.Name], v.Text)
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(c.settings)) {
 		switch named, found := setup.HostOfSetting(key, c.settings); {
 		case !found || isToken(named.Grant) && !strings.Contains(c.settings[key], "://"):

@@ -50,7 +50,9 @@ func (c *conversion) javaScript(runner string, words []string, depth int) (err e
 		case "--cwd":
 			c.dir, err = c.hostPath(value, "its working folder")
 		case "--import", "--loader", "--experimental-loader", "-r", "--require":
-			if !isTypeScript && value != "dotenv/config" {
+			if value == "dotenv/config" && exists(c.dir+"/.env") {
+				return c.envFile(".env")
+			} else if !isTypeScript && value != "dotenv/config" {
 				return errors.New("it loads other code first, with " + flag + "; import that in the script instead")
 			}
 		}

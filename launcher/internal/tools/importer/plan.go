@@ -151,3 +151,11 @@ func (p *Plan) edit() (*specedit.Edit, error) {
 	}
 	return edit, p.file.Approved()
 }
+
+// Leave gives up on every server.
+func (p *Plan) Leave(reason string) {
+	for _, s := range p.Servers {
+		p.Skipped = append(p.Skipped, Skipped{s.Entry, reason})
+	}
+	p.Servers = nil
+}

@@ -99,7 +99,7 @@ func TestImport(t *testing.T) {
 	Print(&shown, []Report{p.Report(result)})
 	must(t, ui.JSON(&shown, p.Report(result)))
 	for _, want := range []string{
-		home + "/notes (read and write)", "the network, your other files", "works, 1 tools", "python is not converted",
+		home + "/notes (read and write)", "the network, your other files", "works, 1 tool", "python is not converted",
 		"filesystem is a bundled server", "add --write", "still holds the old credentials", `"written": true`,
 	} {
 		if !strings.Contains(shown.String(), want) {

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
@@ -21,7 +22,7 @@ type Report struct {
 	Sandboxed []string       `json:"already_sandboxed"`
 	Notes     []string       `json:"notes"`
 	Proposal  string         `json:"proposal,omitempty"` // a spec of just these servers
-	Failed    int            `json:"failed"`             // how many of those skipped were converted, and did not start
+	Failed    int            `json:"failed"`             // how many of those skipped were converted, and did not start or were not accepted
 }
 
 // ServerReport says what one converted server gets.
@@ -61,7 +62,7 @@ func (p *Plan) Report(r Result) Report {
 			"they stay there, and %s may not read them", p.Path, p.misplaced, p.Client.Title))
 	}
 	dirs, _ := p.Client.LocalProjects(p.Path)
-	for _, dir := range dirs {
+	for _, dir := range slices.DeleteFunc(dirs, func(dir string) bool { return dir == p.Covered }) {
 		report.Notes = append(report.Notes, fmt.Sprintf("the file also has servers for %s alone; import them from that folder, with --scope local", dir))
 	}
 	return report

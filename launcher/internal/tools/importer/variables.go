@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -143,49 +144,29 @@ func isPlain(key, value string) bool {
 		u, err := url.Parse(value)
 		return err == nil && u.RawQuery == "" && u.Fragment == "" && u.User == nil
 	}
-	settings := []string{"host", "hostname", "port", "region", "level", "env", "mode", "format", "transport", "timeout", "debug",
-		"tz", "timezone", "lang", "locale", "model", "version", "toolsets", "tools", "only", "size", "limit", "dir", "path", "file", "options",
-		"encoding", "pythonioencoding", "partition", "browser", "temperature"}
-	return len(value) <= 2 || slices.Contains(settings, lastWord(key))
-}
-
-// words splits a name such as apiKey, API_KEY or --api-key, in lower case.
-func words(name string) []string {
-	var spaced strings.Builder
-	previous := ' '
-	for _, r := range name {
-		if unicode.IsLower(previous) && unicode.IsUpper(r) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		previous = r
-	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+	return len(value) <= 2 || mask.IsSettingWord(lastWord(key)) && !strings.Contains(value, "@")
 }
 
 func lastWord(name string) string {
-	all := append([]string{""}, words(name)...)
+	all := append([]string{""}, mask.Words(name)...)
 	return all[len(all)-1]
 }
 
-func isSecretWord(word string) bool {
-	return slices.Contains([]string{"pass", "pw", "pwd", "pat", "pin", "auth", "bearer", "jwt", "dsn", "creds", "header", "headers"}, word) ||
-		slices.ContainsFunc([]string{"key", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "authorization", "cookie"},
-			func(end string) bool { return strings.HasSuffix(word, end) })
-}
-
 // isSecretName judges a variable by any word of its name.
-func isSecretName(key string) bool { return slices.ContainsFunc(words(key), isSecretWord) }
+func isSecretName(key string) bool { return slices.ContainsFunc(mask.Words(key), mask.IsSecretWord) }
 
 // isSecretFlag judges an option by its last word, so that --auth-type and
 // --max-tokens do not stop an import.
 func isSecretFlag(flag string) bool {
-	return isSecretWord(lastWord(flag)) && !strings.HasPrefix(flag, "--no-")
+	return mask.IsSecretWord(lastWord(flag)) && !strings.HasPrefix(flag, "--no-")
 }
 
 // looksSecret reports whether text is a credential or has one in it: a token, a
 // URL's password, or NAME=VALUE or NAME: VALUE under a telling name.
 func looksSecret(text string) bool {
+	if strings.Contains(text, "@tcp(") { // as Go's MySQL driver spells a login
+		return true
+	}
 	if _, rest, isURL := strings.Cut(text, "://"); isURL && strings.Contains(rest, "@") {
 		if user := rest[:strings.LastIndex(rest, "@")]; strings.Contains(user, ":") {
 			return true

@@ -203,8 +203,10 @@ func (a *Addition) planClient(t *launch.Target, client clients.Client) error {
 		return err
 	}
 	present, _ := client.Read(path) // there may be no file yet
-	if slices.ContainsFunc(present, func(old clients.Existing) bool { return old.Name == e.Name && !old.RunsLauncher() }) {
-		a.Notes = append(a.Notes, fmt.Sprintf("the entry %s in %s runs another program, and will be replaced", e.Name, path))
+	if slices.ContainsFunc(present, func(old clients.Existing) bool {
+		return old.Name == e.Name && (!old.RunsLauncher() || !starts(old.Args, a.Entry.Name, a.request.Spec, a.request.Project))
+	}) {
+		a.Notes = append(a.Notes, fmt.Sprintf("the entry %s in %s runs another server, and will be replaced", e.Name, path))
 	}
 	a.Files = append(a.Files, ClientFile{Client: client.Name, Path: path, Entry: e.Name, client: client, entry: e})
 	return client.Check(path, []clients.Entry{e})

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
@@ -19,6 +20,12 @@ var usualPorts = map[string]string{
 	"mysql": "3306", "mariadb": "3306", "redis": "6379", "rediss": "6379", "mongodb": "27017", "mongo": "27017",
 	"sqlserver": "1433", "mssql": "1433", "bolt": "7687", "neo4j": "7687", "amqp": "5672",
 }
+
+// connectionString finds the host and port in user@tcp(HOST:PORT), Server=HOST,PORT and Host=HOST;Port=PORT.
+var connectionString = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(?:@tcp\(|(?:^|[; ])(?:server|host|data source)=(?:tcp:)?)([\w.-]+)` +
+		`(?:[:,](\d+)|.*[; ]port=(\d+))`)
+})
 
 // A Named host is one that a server's settings name.
 type Named struct {
@@ -72,6 +79,9 @@ func HostOfSetting(key string, settings map[string]string) (Named, bool) {
 	case strings.Contains(value, "://"):
 		return HostOfURL(value)
 	}
+	if login := connectionString().FindStringSubmatch(value); login != nil {
+		return named(login[1], cmp.Or(login[2], login[3]))
+	}
 	parts := regexp.MustCompile(`^-*(.*?)[_-]?(?:host(?:name)?|domain)$`).FindStringSubmatch(lower)
 	if parts == nil {
 		return Named{}, false
@@ -84,7 +94,9 @@ func HostOfSetting(key string, settings map[string]string) (Named, bool) {
 	}
 	kind, _, _ := strings.Cut(strings.ReplaceAll(parts[1], "-", "_"), "_")
 	isLocal := name == policy.Localhost || name == "127.0.0.1"
-	if isLocal && slices.Contains([]string{"", "mcp", "server", "http", "bind", "listen", "fastmcp"}, kind) {
+	logsIn := slices.ContainsFunc([]string{"-u", "--user", "--username", "--password", "--database"},
+		func(flag string) bool { return settings[flag] != "" })
+	if isLocal && !logsIn && slices.Contains([]string{"", "mcp", "server", "http", "bind", "listen", "fastmcp"}, kind) {
 		return Named{}, false
 	}
 	if !isLocal && strings.Contains(name, ".") {

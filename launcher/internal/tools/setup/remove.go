@@ -28,8 +28,8 @@ type Removal struct {
 // open returns an edit of the scope's spec, which must have the server.
 func open(scope launch.Scope, name string) (*specedit.Edit, error) {
 	if _, present := scope.Spec.Server(name); !present {
-		return nil, ui.Usagef("%s has no server %q; %smcp-box add puts one there, and -f names another spec",
-			scope.Spec.Path, name, ui.DidYouMean(name, scope.Spec.Names()))
+		return nil, ui.Usagef("%s has no server %q; %smcp-box add puts one there, and -f names another spec%s",
+			scope.Spec.Path, name, ui.DidYouMean(name, scope.Spec.Names()), scope.Spec.ProjectHint())
 	}
 	edit, err := specedit.Open(scope.Machine, scope.Spec.Path)
 	if err != nil {
@@ -40,7 +40,7 @@ func open(scope launch.Scope, name string) (*specedit.Edit, error) {
 	return edit, edit.Check()
 }
 
-// PlanRemove finds the entries that start a spec's server, in the clients' files for the user, this folder and the spec's.
+// PlanRemove finds the entries that start a spec's server, in the clients' files for the user and the known projects.
 func PlanRemove(scope launch.Scope, name string) (r *Removal, err error) {
 	r = &Removal{name: name, scope: scope, Files: []ClientFile{}}
 	if r.edit, err = open(scope, name); err != nil {
@@ -49,7 +49,12 @@ func PlanRemove(scope launch.Scope, name string) (r *Removal, err error) {
 	if err := r.edit.Remove(name); err != nil {
 		return nil, fmt.Errorf("cannot take %s out of %s: %w", name, scope.Spec.Path, err)
 	}
-	for _, f := range clients.Found(state.Absolute("."), filepath.Dir(scope.Spec.Path)) {
+	projects := []string{state.Absolute("."), filepath.Dir(scope.Spec.Path)}
+	for _, f := range clients.Found() {
+		locals, _ := f.Client.LocalProjects(f.Path) // the loop below reports what is wrong with the file
+		projects = append(projects, locals...)
+	}
+	for _, f := range clients.Found(projects...) {
 		entries, err := f.Client.Read(f.Path)
 		if err != nil {
 			ui.Warnf("%v", err)
