@@ -222,12 +222,7 @@ func TestTheRealFetchServerWorksFromAnIndex(t *testing.T) {
 	b := newBox(t)
 	onlyOnDocker(t)
 	need(t, strict, "conda-forge, which only make test uses")
-	needProgram(t, "micromamba")
-	needImage(t, "python")
-	python := b.run("run", "shell", "--base", "python", "--", "python3", "-c", "import sys; print('%d.%d' % sys.version_info[:2])").ok()
-	index, err := pypi.RealFetch(strings.TrimSpace(python.stdout))
-	must(t, err)
-	b = b.with("UV_DEFAULT_INDEX=http://127.0.0.1:" + web(t, index.ServeHTTP) + "/simple")
+	b = b.withRealFetch()
 	port, ca := signedWeb(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "<html><body><h1>A real page</h1><p>Fetched from a sandbox.</p></body></html>")
 	}))
