@@ -129,6 +129,7 @@ require("readline").createInterface({input: process.stdin}).on("line", line => {
 	equal(t, "the command", entry.Get("command").Str, "mcp-box")
 	args := strings.Fields(column(entry.Get("args").Array(), "@this"))
 	mate.run(args...).exits(125, "mcp-box allow")
+	mate.in("tools").run("allow", "-f", "mcp-box.yaml").fails(125, "cannot read the spec")
 	secret := mate.home + "/.config/mcp-box/secrets/local/ARG_TOKEN"
 	mate.run("allow", "-f", "mcp-box.yaml").ok("until you create its secret's file " + secret)
 	mate.write(secret, "their-own-token")

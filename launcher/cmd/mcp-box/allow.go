@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -10,6 +11,9 @@ import (
 type allowCmd struct{ specFlag }
 
 func (c *allowCmd) Run(in *invocation) error {
+	if c.File != "" { // which is never one in a folder above, since nothing is asked
+		c.File = state.Absolute(c.File)
+	}
 	scope, err := c.require(in)
 	if err != nil {
 		return err

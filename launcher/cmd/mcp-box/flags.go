@@ -61,7 +61,7 @@ func (g grantFlags) requestForClient(in *invocation, server string) launch.Reque
 // specPath is the spec that a command writes to: the one that -f names, or the project's, or the user's.
 func specPath(named, project string) string {
 	if named != "" {
-		return state.Absolute(named)
+		return spec.Nearest(named, state.Absolute("."))
 	} else if project != "" {
 		return spec.InProject(project)
 	}

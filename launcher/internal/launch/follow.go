@@ -58,9 +58,11 @@ func holdsMore(started, now policy.Grants) bool {
 	held := func(g policy.Grants) []string {
 		return policy.Grants{
 			Workspace: g.Workspace, Project: g.Project, Mounts: g.Mounts, Secrets: g.Secrets, EnvFiles: g.EnvFiles,
+			Env: g.Env, State: g.State, AllowGitWrite: g.AllowGitWrite, UnsafeMount: g.UnsafeMount,
 		}.Lines()
 	}
-	return slices.ContainsFunc(held(started), func(line string) bool { return !slices.Contains(held(now), line) })
+	return !slices.Equal(started.Hide, now.Hide) ||
+		slices.ContainsFunc(held(started), func(line string) bool { return !slices.Contains(held(now), line) })
 }
 
 // noWider drops the hosts that are new: the user never approved them beside what the sandbox holds.

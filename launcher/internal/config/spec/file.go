@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -45,7 +47,7 @@ func defaultPaths() []string {
 // returns nil if there is none. It never looks in the working directory.
 func Load(h *admit.Host, path string) (*File, error) {
 	if path != "" {
-		return read(h, nearest(path))
+		return read(h, Nearest(path, state.Absolute(".")))
 	}
 	for _, path := range defaultPaths() {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -55,21 +57,28 @@ func Load(h *admit.Host, path string) (*File, error) {
 	return nil, nil
 }
 
-// nearest looks for a bare mcp-box.yaml in the folders above too, since a client may start in any of a project's.
-// What it finds runs only once it is approved.
-func nearest(path string) string {
-	here := state.Absolute(path)
-	for dir := filepath.Dir(here); path == filepath.Base(InProject(dir)) && dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(InProject(dir)); err == nil {
+// Nearest returns the spec that a path means in a folder. A client may start in any folder of a project, so a
+// bare mcp-box.yaml is looked for above it too, as far as the top of its repository, in the user's own folders.
+func Nearest(path, from string) string {
+	for dir := from; path == filepath.Base(InProject(dir)) && dir != "/"; dir = filepath.Dir(dir) {
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) != nil || int(stat.Uid) != os.Getuid() || stat.Mode&0o002 != 0 {
+			break
+		} else if _, err := os.Lstat(InProject(dir)); err == nil {
 			return InProject(dir)
+		} else if _, err := os.Lstat(dir + "/.git"); err == nil {
+			break
 		}
 	}
-	return here
+	if path = state.ExpandHome(path); filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(from, path)
 }
 
 // ProjectHint is for an error about a name that f lacks, where the working directory has another spec.
 func (f *File) ProjectHint() string {
-	path := nearest(filepath.Base(InProject("/")))
+	path := Nearest(filepath.Base(InProject("/")), state.Absolute("."))
 	if _, err := os.Lstat(path); err != nil || f != nil && f.Path == path {
 		return ""
 	}

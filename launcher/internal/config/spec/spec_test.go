@@ -2,8 +2,10 @@ package spec
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -258,5 +260,25 @@ func BenchmarkParse(b *testing.B) {
 				_, _ = Parse("/p/f", []byte(text))
 			}
 		})
+	}
+}
+
+func TestABareNameIsLookedForOnlyWithinItsProject(t *testing.T) {
+	top := t.TempDir()
+	for _, dir := range []string{"src/deep", "clone/.git", "clone/src", "open/src"} {
+		if err := os.MkdirAll(top+"/"+dir, 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := errors.Join(os.WriteFile(InProject(top), nil, 0o600), os.Chmod(top+"/open", 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	for from, want := range map[string]string{"src/deep": "", "clone/src": "clone/src", "open/src": "open/src"} {
+		if got := Nearest("mcp-box.yaml", top+"/"+from); got != filepath.Join(top, want, "mcp-box.yaml") {
+			t.Errorf("from %s: got %s", from, got)
+		}
+	}
+	if got := Nearest("./mcp-box.yaml", top+"/src"); got != top+"/src/mcp-box.yaml" {
+		t.Errorf("a path was looked for above: %s", got)
 	}
 }

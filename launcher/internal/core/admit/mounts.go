@@ -29,7 +29,7 @@ func (d *Draft) checkMounts(p *policy.Policy) error {
 	p.Mounts = slices.DeleteFunc(slices.Clone(p.Mounts), func(m policy.Mount) bool {
 		elsewhere := p.Project.Value != "" && (project.Source == "" || !policy.Within(m.Source, project.Source))
 		return elsewhere && m.Role == policy.RoleMount && m.From == policy.Spec && m.Writable && m.Source == m.Target &&
-			!p.UnsafeMount.Value && decideProtectedSource(m.Source, p.Protect.Value).Refused()
+			!p.UnsafeMount.Value && !reopens(*p, m) && decideProtectedSource(m.Source, p.Protect.Value).Refused()
 	})
 	for i := range p.Mounts {
 		m := &p.Mounts[i]

@@ -16,12 +16,12 @@ var settingWords = strings.Fields(`host hostname port region level env mode form
 // IsSetting reports whether a variable is plainly no secret, so that masking it would only spoil results.
 func IsSetting(name, value string) bool {
 	words := Words(name)
-	if len(words) == 0 || slices.ContainsFunc(words, IsSecretWord) {
+	if len(words) == 0 || slices.ContainsFunc(words, IsSecretWord) || strings.ContainsAny(value, "@=;?#") {
 		return false
 	} else if u, err := url.Parse(value); strings.Contains(value, "://") { // a longer path may hold a token
-		return err == nil && u.User == nil && u.RawQuery == "" && u.Fragment == "" && len(u.Path) <= len("/api/v1/")
+		return err == nil && u.Host != "" && len(u.Path) <= len("/api/v1/")
 	}
-	return IsSettingWord(words[len(words)-1]) && len(value) <= 24 && !strings.ContainsAny(value, "@=;")
+	return IsSettingWord(words[len(words)-1]) && len(value) <= 24
 }
 
 // IsSettingWord judges the last word of a name.
@@ -44,7 +44,8 @@ func Words(name string) []string {
 // IsSecretWord reports whether one word of a name tells of a credential.
 func IsSecretWord(word string) bool {
 	whole := strings.Fields("pass pw pwd pat pin auth bearer jwt dsn creds header headers")
-	ends := strings.Fields("key token secret password passwd passphrase credential credentials authorization cookie")
+	ends := strings.Fields(`key token secret password passwd passphrase credential credentials authorization cookie
+		webhook`)
 	return slices.Contains(whole, word) ||
 		slices.ContainsFunc(ends, func(end string) bool { return strings.HasSuffix(word, end) })
 }

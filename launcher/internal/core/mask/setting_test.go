@@ -10,7 +10,8 @@ func TestOnlyPlainSettingsGoUnmasked(t *testing.T) {
 		"NODE_ENV=production": true, "APP_HOST=localhost": true, "dbName=orders": true, "API_URL=http://localhost:3000/v1": true,
 		"ODD=hunter2": false, "SECRET_NAME=orders": false, "DB=user:hunter2@tcp(db)/x": false, "DB=Server=a;Pwd=b": false,
 		"URL=https://u:p@a.example": false, "URL=https://a.example/?k=v": false, "HOOK=https://a.example/services/T0/B0/x": false,
-		"USER=0123456789abcdef0123456789abcdef": false, "_=x": false,
+		"USER=0123456789abcdef0123456789abcdef": false, "_=x": false, "WEBHOOK_URL=https://abc.a.example": false,
+		"URL=jdbc:mysql://u:p@h/db": false, "URL=jdbc:x://h/token": false, "URL=sqlserver://h;password=x": false,
 	} {
 		if name, value, _ := strings.Cut(line, "="); IsSetting(name, value) != want {
 			t.Errorf("%s: want %v", line, want)

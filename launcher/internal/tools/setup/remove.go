@@ -74,8 +74,8 @@ func starts(args []string, name, specPath, project string) bool {
 	if i := slices.IndexFunc(args, func(arg string) bool { return arg == "-f" || arg == "--file" }); i >= 0 && i+1 < len(args) {
 		named = strings.TrimPrefix(args[i+1], "${workspaceFolder}/")
 	}
-	if !filepath.IsAbs(named) {
-		named = filepath.Join(project, named)
+	if project != "" {
+		named = spec.Nearest(named, project)
 	}
 	return len(args) > 1 && args[0] == "run" && args[1] == name && named == specPath
 }

@@ -28,6 +28,9 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 	request.Grants.State = false // which is kept under the name that it does not have yet
 	if _, present := scope.Spec.Server(s.Name); present {
 		request = launch.Request{Server: s.Name, MCP: true}
+		if scope.Lock != nil && scope.Lock.Servers[s.Name].Source == "" { // an interrupted run has yet to pin it
+			scope.Lock = nil
+		}
 	} else {
 		scope.Beside, scope.Spec, scope.Lock = scope.Spec, nil, nil
 	}
