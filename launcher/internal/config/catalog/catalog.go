@@ -152,8 +152,8 @@ func Sets(g policy.Grants, key string) bool {
 
 // Arguments returns the entry's, for a server with these grants, with its placeholders as a spec spells them.
 func (e Entry) Arguments(g policy.Grants) (args []string) {
+	p, _, _ := policy.Resolve(policy.Request{Flags: g})
 	for _, arg := range e.Args {
-		p, _, _ := policy.Resolve(policy.Request{Flags: g})
 		if arg == "." && g.Project != "" {
 			arg = "${project}"
 		} else if arg == "." && len(p.Mounts) > 0 {

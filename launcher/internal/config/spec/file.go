@@ -60,7 +60,7 @@ func Load(h *admit.Host, path string) (*File, error) {
 // Nearest returns the spec that a path means in a folder. A client may start in any folder of a project, so a
 // bare mcp-box.yaml is looked for above it too, as far as the top of its repository, in the user's own folders.
 func Nearest(path, from string) string {
-	for dir := from; path == filepath.Base(InProject(dir)) && dir != "/"; dir = filepath.Dir(dir) {
+	for dir := from; path == fileName && dir != "/"; dir = filepath.Dir(dir) {
 		var stat unix.Stat_t
 		if unix.Stat(dir, &stat) != nil || int(stat.Uid) != os.Getuid() || stat.Mode&0o002 != 0 {
 			break
@@ -78,11 +78,11 @@ func Nearest(path, from string) string {
 
 // ProjectHint is for an error about a name that f lacks, where the working directory has another spec.
 func (f *File) ProjectHint() string {
-	path := Nearest(filepath.Base(InProject("/")), state.Absolute("."))
+	path := Nearest(fileName, state.Absolute("."))
 	if _, err := os.Lstat(path); err != nil || f != nil && f.Path == path {
 		return ""
 	}
-	return "; for this project's servers, add -f " + filepath.Base(path)
+	return "; for this project's servers, add -f " + fileName
 }
 
 func read(h *admit.Host, path string) (*File, error) {

@@ -34,9 +34,11 @@ func (d *Draft) addGitFolders(p *policy.Policy) (needs gitNeeds) {
 				needs.notes = append(needs.notes, fmt.Sprintf("git will not work in %s: %v", m.Source, err))
 			}
 		}
-		if top := repositoryAbove(m.Source); isCheckout && m.Role == policy.RoleProject && top != "" {
-			needs.notes = append(needs.notes,
-				fmt.Sprintf("git will not work, since the project is only a part of the repository %s", top))
+		if isCheckout && m.Role == policy.RoleProject {
+			if top := RepositoryOf(m.Source); top != m.Source {
+				needs.notes = append(needs.notes,
+					fmt.Sprintf("git will not work, since the project is only a part of the repository %s", top))
+			}
 		}
 		if m.Writable && gitWritable && needs.identity == nil && d.host.GitIdentity != nil {
 			name, email := d.host.GitIdentity(folder)
@@ -121,14 +123,12 @@ func holdsCheckouts(folder string) bool {
 	})
 }
 
-// repositoryAbove returns the checkout that a folder is a part of, unless it is one itself.
-func repositoryAbove(folder string) string {
-	for dir := folder; dir != "/"; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(dir + "/.git"); err == nil && dir != folder {
-			return dir
-		} else if err == nil {
-			break
+// RepositoryOf returns the top of the checkout that a folder is in, or else the folder itself.
+func RepositoryOf(dir string) string {
+	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
+		if _, err := os.Lstat(above + "/.git"); err == nil {
+			return above
 		}
 	}
-	return ""
+	return dir
 }

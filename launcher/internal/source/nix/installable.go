@@ -53,7 +53,7 @@ func (i installable) checkLocal(h *admit.Host, asked bool) error {
 			"review it, and then run mcp-box build with the same server and base", file)
 	}
 	real, _ := admit.Resolve(path)
-	root := repositoryOf(cmp.Or(real, path))
+	root := admit.RepositoryOf(cmp.Or(real, path)) // all that the flake can import
 	for _, each := range []string{path, root} {
 		if exposed, err := h.Exposed(each); err != nil || exposed {
 			return cmp.Or(err, doubt(each))
@@ -65,16 +65,6 @@ func (i installable) checkLocal(h *admit.Host, asked bool) error {
 		}
 		return nil
 	})
-}
-
-// repositoryOf returns all that a flake in dir can import: the checkout that it is in, or else its own folder.
-func repositoryOf(dir string) string {
-	for above := dir; above != filepath.Dir(above); above = filepath.Dir(above) {
-		if _, err := os.Lstat(above + "/.git"); err == nil {
-			return above
-		}
-	}
-	return dir
 }
 
 // describePackage is all that is taken from a package; nix/from-store.nix reads it.
