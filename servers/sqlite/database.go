@@ -20,6 +20,8 @@ import (
 	"github.com/ncruces/go-sqlite3/ext/rtree"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
+
+	"github.com/lowcache/mcp-box/servers/sqlite/internal/fts4"
 )
 
 const (
@@ -186,7 +188,7 @@ func (d *database) connect(ctx context.Context, path, options string, f func(*sq
 			return err
 		}
 	}
-	if err := errors.Join(c.BusyTimeout(busyTimeout), fts5.Register(c), rtree.Register(c), regexp.Register(c)); err != nil {
+	if err := errors.Join(c.BusyTimeout(busyTimeout), fts4.Register(c), fts5.Register(c), rtree.Register(c), regexp.Register(c)); err != nil {
 		return err
 	}
 	return f(c)
