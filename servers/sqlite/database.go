@@ -12,31 +12,27 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
-	"github.com/ncruces/go-sqlite3/ext/fts5"
-	"github.com/ncruces/go-sqlite3/ext/regexp"
-	"github.com/ncruces/go-sqlite3/ext/rtree"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
-
-	"github.com/lowcache/mcp-box/servers/sqlite/internal/fts4"
 )
 
+// Unless the user sets a time limit, it grows with the database, so that a large
+// one can be sorted and vacuumed while an endless query on a small one soon stops.
 const (
-	// Together these keep SQLite within a sandbox's default 512 MiB.
-	maxConnections   = 3
-	connectionMemory = 128 << 20
-
-	busyTimeout = 5 * time.Second
+	baseTimeout    = 30 * time.Second
+	bytesPerSecond = 2 << 20
 )
 
 // A database is a file that is opened anew for each call. Between calls the
 // server holds no lock and no state, so other programs may use or replace it.
 type database struct {
-	path            string
-	timeout         time.Duration
+	path, workspace string
+	tempFolders     []string      // where temporary files may go
+	timeout         time.Duration // if the user set one
 	grantedReadOnly bool
 
 	connections, writer *semaphore.Weighted
@@ -48,9 +44,27 @@ func newDatabase() *database {
 	return &database{connections: semaphore.NewWeighted(maxConnections), writer: semaphore.NewWeighted(1)}
 }
 
+func (d *database) timeLimit() time.Duration {
+	if d.timeout != 0 {
+		return d.timeout
+	}
+	var size int64
+	for _, path := range []string{d.path, d.path + "-wal"} {
+		if info, err := os.Stat(path); err == nil {
+			size += info.Size()
+		}
+	}
+	return baseTimeout + time.Duration(size/bytesPerSecond)*time.Second
+}
+
+func (d *database) withTimeLimit(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := d.timeLimit()
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("stopped at the time limit of %v", limit))
+}
+
 // read runs f, perhaps more than once, on a connection that cannot write.
-func (d *database) read(ctx context.Context, f func(*sqlite3.Conn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+func (d *database) read(ctx context.Context, f user) error {
+	ctx, cancel := d.withTimeLimit(ctx)
 	defer cancel()
 	guarded := func(c *sqlite3.Conn) error {
 		if err := errors.Join(c.Exec("PRAGMA query_only=ON"), c.SetAuthorizer(authorizeRead)); err != nil {
@@ -62,11 +76,9 @@ func (d *database) read(ctx context.Context, f func(*sqlite3.Conn) error) error 
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && d.whyReadOnly(path) == nil:
 		// A database that is yet to be written is empty, and reading creates nothing.
-		if err = d.connect(ctx, path, "mode=memory", guarded); err != nil {
-			return fmt.Errorf("%w (%s does not exist yet)", d.explain(ctx, err), d.path)
-		}
+		err = d.connect(ctx, osFiles, path, "mode=memory", guarded)
 	case missing:
-		return fmt.Errorf("%s does not exist, and cannot be created there; the user can name the database with --db", d.path)
+		return fmt.Errorf("%s does not exist, and cannot be created there. %s", d.path, d.alternatives())
 	case err != nil:
 		return err
 	case d.whyReadOnly(path) != nil:
@@ -74,14 +86,18 @@ func (d *database) read(ctx context.Context, f func(*sqlite3.Conn) error) error 
 	default:
 		// Only a connection that may write can roll back what a killed writer
 		// left, and remove the -wal and -shm files when it closes.
-		err = d.connect(ctx, path, "mode=rw"+sameMode(path), guarded)
+		err = d.connect(ctx, osFiles, path, "mode=rw"+sameMode(path), guarded)
+		if errors.Is(err, errDiskFull) {
+			// There is no room for the WAL index. With the database to itself, SQLite keeps that in memory.
+			err = d.connect(ctx, osFiles, path, "mode=rw&_pragma=locking_mode(exclusive)"+sameMode(path), guarded)
+		}
 	}
 	return d.explain(ctx, err)
 }
 
 // write runs f on a connection that may write, creating the file if need be.
-func (d *database) write(ctx context.Context, f func(*sqlite3.Conn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, d.timeout)
+func (d *database) write(ctx context.Context, f user) error {
+	ctx, cancel := d.withTimeLimit(ctx)
 	defer cancel()
 	path, err := d.file()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -97,7 +113,7 @@ func (d *database) write(ctx context.Context, f func(*sqlite3.Conn) error) error
 		return d.explain(ctx, err)
 	}
 	defer d.writer.Release(1)
-	return d.explain(ctx, d.connect(ctx, path, "mode=rwc"+sameMode(path), func(c *sqlite3.Conn) error {
+	return d.explain(ctx, d.connect(ctx, osFiles, path, "mode=rwc"+sameMode(path), func(c *sqlite3.Conn) error {
 		if err := f(c); err != nil {
 			return err
 		}
@@ -119,77 +135,31 @@ func (d *database) file() (string, error) {
 		return d.path, err
 	}
 	info, err := os.Stat(path)
-	if err == nil && !info.Mode().IsRegular() {
+	switch {
+	case err != nil:
+	case !info.Mode().IsRegular():
 		err = fmt.Errorf("%s is not a regular file; the user can name the database with --db", d.path)
+	case info.Sys().(*syscall.Stat_t).Nlink == 0 && mountedAlone(path):
+		err = fmt.Errorf("%s was replaced or removed on the host, and a file that is mounted on its own stays the old "+
+			"one; the user must restart the server, best with the whole directory granted", d.path)
 	}
 	return path, err
 }
 
 // whyReadOnly returns nil if both path and the journals beside it can be written.
 func (d *database) whyReadOnly(path string) error {
-	dir := filepath.Dir(path)
-	for dir != "/" && !exists(dir) {
-		dir = filepath.Dir(dir)
-	}
-	denied := unix.Access(dir, unix.W_OK)
+	denied := unix.Access(nearestExisting(filepath.Dir(path)), unix.W_OK)
 	if denied == nil && exists(path) {
 		denied = unix.Access(path, unix.W_OK)
 	}
-	var stat unix.Statx_t
 	switch {
 	case d.grantedReadOnly || errors.Is(denied, unix.EROFS):
 		return errors.New("to change it, the user must grant its directory with --workspace DIR, without :ro")
 	case denied != nil:
 		return fmt.Errorf("the file or its directory cannot be written (%w)", denied)
-	case unix.Statx(unix.AT_FDCWD, path, 0, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0:
-		return errors.New("it is mounted on its own, so the host would not see its journal and a write could corrupt it; the user must grant its whole directory")
+	case mountedAlone(path):
+		return errors.New("it is mounted on its own, so the host would not see its journal and a write could " +
+			"corrupt it; the user must grant its whole directory")
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// connect runs f on a new connection with the given URI options. Closing it
-// rolls back any transaction that f leaves open.
-func (d *database) connect(ctx context.Context, path, options string, f func(*sqlite3.Conn) error) (err error) {
-	if err := d.connections.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer d.connections.Release(1)
-	uri := url.URL{Scheme: "file", Path: path, RawQuery: options}
-	c, err := sqlite3.OpenContext(sqlite3.WithMaxMemory(ctx, connectionMemory), uri.String())
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	defer func() {
-		// The library panics when SQLite exhausts its memory or its small stack.
-		// Both belong to this connection alone.
-		if p := recover(); fmt.Sprint(p) == sqlite3.NOMEM.Error() {
-			err = sqlite3.NOMEM
-		} else if p != nil {
-			err = fmt.Errorf("SQLite gave up on the statement, most likely because it is nested too deeply; use IN for a long chain of OR, or split it up (%v)", p)
-		}
-	}()
-	c.SetInterrupt(ctx)
-	for option, on := range map[sqlite3.DBConfig]bool{
-		// No statement may corrupt the file.
-		sqlite3.DBCONFIG_DEFENSIVE: true,
-		// The library departs from SQLite's defaults, on which existing schemas rely.
-		sqlite3.DBCONFIG_ENABLE_FKEY:    d.foreignKeys.Load(),
-		sqlite3.DBCONFIG_DQS_DDL:        true,
-		sqlite3.DBCONFIG_DQS_DML:        true,
-		sqlite3.DBCONFIG_TRUSTED_SCHEMA: true,
-	} {
-		if _, err := c.Config(option, on); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(c.BusyTimeout(busyTimeout), fts4.Register(c), fts5.Register(c), rtree.Register(c), regexp.Register(c)); err != nil {
-		return err
-	}
-	return f(c)
 }

@@ -13,9 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
@@ -55,49 +52,32 @@ func newServer(args []string, workspace string) (*server, error) {
 	flags.StringVar(&path, "db", path, "")
 	flags.StringVar(&path, "db-path", path, "")
 	flags.IntVar(&s.maxRows, "max-rows", 1000, "")
-	flags.DurationVar(&s.db.timeout, "timeout", 30*time.Second, "")
-	switch err := flags.Parse(args); {
+	flags.DurationVar(&s.db.timeout, "timeout", 0, "")
+	err := flags.Parse(args)
+	timeoutSet := false
+	flags.Visit(func(f *flag.Flag) { timeoutSet = timeoutSet || f.Name == "timeout" })
+	switch {
 	case err != nil:
 		return nil, err
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; name the database with --db", flags.Arg(0))
 	case path == "" || path == ":memory:" || strings.HasPrefix(path, "file:"):
 		return nil, fmt.Errorf("--db takes the path of a file, not %q; for a scratch database use /tmp/scratch.db", path)
-	case s.maxRows < 1 || s.db.timeout <= 0:
+	case s.maxRows < 1 || timeoutSet && s.db.timeout <= 0:
 		return nil, errors.New("--max-rows and --timeout must be above zero")
 	}
-	path, err := filepath.Abs(path)
+	path, err = filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	s.db.path = fromHost(path, workspace)
+	s.db.path, s.db.workspace = fromHost(path, workspace), workspace
+	s.db.grantedReadOnly = serve.Mode(os.Getenv) == "ro" && strings.HasPrefix(s.db.path, workspace+"/")
+	s.notice = temporaryNotice(s.db.path, workspace)
 
-	inWorkspace := strings.HasPrefix(s.db.path, workspace+"/")
-	switch serve.Mode(os.Getenv) {
-	case "ro":
-		s.db.grantedReadOnly = inWorkspace
-	case "none":
-		if inWorkspace || inMemory(s.db.path) {
-			s.notice = "No workspace was granted, so the data will not last beyond this session. To keep it, the user can restart the server with --workspace DIR."
-		}
+	// HOME is on a disk when the sandbox has --state.
+	s.db.tempFolders = []string{filepath.Dir(s.db.path), workspace, os.Getenv("HOME"), os.TempDir()}
+	if chosen := os.Getenv("SQLITE_TMPDIR"); chosen != "" {
+		s.db.tempFolders = []string{chosen}
 	}
 	return s, nil
-}
-
-// fromHost translates a path under the workspace's location on the host.
-func fromHost(path, workspace string) string {
-	if strings.HasPrefix(path, workspace+"/") {
-		return path
-	}
-	for _, host := range serve.HostPaths() {
-		if rel, ok := strings.CutPrefix(path, filepath.Clean(host)+"/"); ok {
-			return filepath.Join(workspace, rel)
-		}
-	}
-	return path
-}
-
-func inMemory(path string) bool {
-	var mount unix.Statfs_t
-	return unix.Statfs(filepath.Dir(path), &mount) == nil && mount.Type == unix.TMPFS_MAGIC
 }

@@ -44,7 +44,8 @@ func authorizeRead(action sqlite3.AuthorizerActionCode, name, argument, _, _ str
 // query runs one reading statement.
 func query(c *sqlite3.Conn, sql string, params any, maxRows, maxBytes int) (r rows, err error) {
 	defer func() {
-		if errors.Is(err, sqlite3.AUTH) {
+		// A function that writes, such as optimize, is stopped only by query_only.
+		if errors.Is(err, sqlite3.AUTH) || errors.Is(err, sqlite3.ExtendedErrorCode(sqlite3.READONLY)) {
 			err = errNotARead
 		}
 	}()
@@ -82,10 +83,25 @@ func (s *server) readQuery(ctx context.Context, a queryArgs) ([]string, error) {
 		return nil, err
 	}
 	var r rows
+	var notes remarks
 	err = s.db.read(ctx, func(c *sqlite3.Conn) (err error) {
+		if err := notes.watchQuotes(c, sql); err != nil {
+			return err
+		}
 		r, err = query(c, sql, a.Params, s.maxRows, serve.MaxText)
 		return err
 	})
-	getMore := fmt.Sprintf("For the rest, repeat the query with an ORDER BY and LIMIT -1 OFFSET %d (added to any offset it has), or narrow it.", len(r.lines))
-	return append([]string{r.String()}, r.notes(getMore)...), err
+	if err != nil {
+		return nil, s.db.withBlankNote(err)
+	}
+	// These are all that a query can read in a blank database.
+	if lower := strings.ToLower(sql); strings.Contains(lower, "sqlite_") || strings.Contains(lower, "pragma") {
+		notes = append(notes, s.db.blankNote()...)
+	}
+	return slices.Concat([]string{r.String()}, r.notes(howToPage(r)), notes, s.db.staleNote()), nil
+}
+
+func howToPage(r rows) string {
+	return fmt.Sprintf("For the rest, repeat the query with an ORDER BY and LIMIT -1 OFFSET %d "+
+		"(added to any offset it has), or narrow it.", len(r.lines))
 }

@@ -22,18 +22,19 @@ import (
 //   - If both files exist, another program may be writing. SQLite shares that
 //     program's index and locks, for which read access is enough.
 //   - Otherwise nobody is, and SQLite builds a private index from the log.
-func init() {
-	os := vfs.Find("os").(vfs.VFSFilename)
-	vfs.Register("shared", readOnlyVFS{os, false})
-	vfs.Register("private", readOnlyVFS{os, true})
-}
+var (
+	sharedIndex  = readOnlyVFS{osFiles, false}
+	privateIndex = readOnlyVFS{osFiles, true}
+)
 
 var errWriterCame = errors.New("other programs keep opening and closing the database; try again")
 
 // connectReadOnly tries again for as long as it would wait for a lock if it
 // meets a program that is just creating, rebuilding or removing the index.
-func (d *database) connectReadOnly(ctx context.Context, path string, f func(*sqlite3.Conn) error) error {
-	passing := []error{errWriterCame, sqlite3.CANTOPEN, sqlite3.IOERR_LOCK, sqlite3.READONLY_RECOVERY, sqlite3.READONLY_CANTINIT}
+func (d *database) connectReadOnly(ctx context.Context, path string, f user) error {
+	passing := []error{
+		errWriterCame, sqlite3.CANTOPEN, sqlite3.IOERR_LOCK, sqlite3.READONLY_RECOVERY, sqlite3.READONLY_CANTINIT,
+	}
 	for deadline := time.Now().Add(busyTimeout); ; time.Sleep(5 * time.Millisecond) {
 		err := d.tryReadOnly(ctx, path, f)
 		again := slices.ContainsFunc(passing, func(cause error) bool { return errors.Is(err, cause) })
@@ -43,12 +44,12 @@ func (d *database) connectReadOnly(ctx context.Context, path string, f func(*sql
 	}
 }
 
-func (d *database) tryReadOnly(ctx context.Context, path string, f func(*sqlite3.Conn) error) error {
+func (d *database) tryReadOnly(ctx context.Context, path string, f user) error {
 	inUse := func() bool { return exists(path+"-wal") && exists(path+"-shm") }
 	if inUse() {
-		return d.connect(ctx, path, "mode=ro&vfs=shared", f)
+		return d.connect(ctx, sharedIndex, path, "mode=ro", f)
 	}
-	return d.connect(ctx, path, "mode=ro&vfs=private&_pragma=locking_mode(exclusive)", func(c *sqlite3.Conn) error {
+	return d.connect(ctx, privateIndex, path, "mode=ro&_pragma=locking_mode(exclusive)", func(c *sqlite3.Conn) error {
 		err := f(c)
 		// A writer that came meanwhile cannot have removed its files, because
 		// this connection still holds its shared lock.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -26,14 +28,17 @@ var describeSections = []section{
 	// Unlike table_info, table_xinfo includes generated columns.
 	{"", `SELECT cid, name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?1) WHERE hidden != 1`},
 	{"Indexes:\n", `SELECT name, "unique", origin, partial,
-		(SELECT group_concat(coalesce(name, '(expression)'), ', ' ORDER BY seqno) FROM pragma_index_info(i.name)) AS columns,
+		(SELECT group_concat(coalesce(name, '(expression)'), ', ' ORDER BY seqno)
+			FROM pragma_index_info(i.name)) AS columns,
 		(SELECT sql FROM sqlite_schema WHERE type = 'index' AND name = i.name) AS sql
 		FROM pragma_index_list(?1) AS i ORDER BY name`},
-	{"Foreign keys:\n", `SELECT id, seq, "from", "table", "to", on_update, on_delete FROM pragma_foreign_key_list(?1) ORDER BY id, seq`},
+	{"Foreign keys:\n", `SELECT id, seq, "from", "table", "to", on_update, on_delete
+		FROM pragma_foreign_key_list(?1) ORDER BY id, seq`},
 }
 
 func (s *server) listTables(ctx context.Context, _ struct{}) ([]string, error) {
-	return s.report(ctx, tableSections, nil)
+	blocks, err := s.report(ctx, tableSections, nil)
+	return append(blocks, s.db.blankNote()...), err
 }
 
 type describeArgs struct {
@@ -41,11 +46,15 @@ type describeArgs struct {
 }
 
 func (s *server) describeTable(ctx context.Context, a describeArgs) ([]string, error) {
-	blocks, err := s.report(ctx, describeSections, []any{a.TableName})
-	if err == nil && blocks[0] == (rows{}).String() {
-		return nil, fmt.Errorf("no such table: %s; list_tables shows what exists", a.TableName)
+	// The reference server pastes the name into SQL, so its callers quote names that need it.
+	asInSQL := unquote(strings.TrimPrefix(strings.TrimSpace(a.TableName), "main."))
+	for _, name := range slices.Compact([]string{a.TableName, asInSQL}) {
+		blocks, err := s.report(ctx, describeSections, []any{name})
+		if err != nil || blocks[0] != (rows{}).String() {
+			return blocks, err
+		}
 	}
-	return blocks, err
+	return nil, s.db.withBlankNote(fmt.Errorf("no such table: %s; list_tables shows what exists", a.TableName))
 }
 
 func (s *server) report(ctx context.Context, sections []section, params []any) (blocks []string, err error) {
@@ -61,11 +70,12 @@ func (s *server) report(ctx context.Context, sections []section, params []any) (
 			}
 			if i == 0 || len(r.lines) > 0 {
 				blocks = append(blocks, section.heading+r.String())
-				blocks = append(blocks, r.notes(fmt.Sprintf("For the rest, call read_query with: %s LIMIT -1 OFFSET %d", section.sql, len(r.lines)))...)
+				getMore := fmt.Sprintf("For the rest, call read_query with: %s LIMIT -1 OFFSET %d", section.sql, len(r.lines))
+				blocks = append(blocks, r.notes(getMore)...)
 			}
 			room -= len(r.String())
 		}
 		return nil
 	})
-	return blocks, err
+	return append(blocks, s.db.staleNote()...), err
 }

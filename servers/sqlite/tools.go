@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -28,9 +27,14 @@ type queryArgs struct {
 var errNoStatement = errors.New("no SQL was given; pass a statement as query")
 
 func (a queryArgs) statement() (string, error) {
-	sql := cmp.Or(a.Query, a.SQL)
+	// Models fill in every field, with nothing or with the same statement.
+	bare := func(sql string) string { return strings.TrimRight(skipBlank(sql), whiteSpace+";") }
+	sql := a.Query
+	if bare(sql) == "" {
+		sql = a.SQL
+	}
 	switch {
-	case a.SQL != "" && a.SQL != sql:
+	case bare(a.SQL) != "" && bare(a.SQL) != bare(sql):
 		return "", errors.New("query and sql are two names for one argument; pass only one")
 	case strings.ContainsRune(sql, 0):
 		return "", errors.New("the SQL holds a NUL byte, where SQLite would stop reading; pass such text in params")
@@ -45,24 +49,27 @@ func describeParams(s *jsonschema.Schema) {
 	// some model APIs reject.
 	value := &jsonschema.Schema{Description: `A string, number, boolean, null or {"blob":"HEX"}`}
 	s.Properties["params"] = &jsonschema.Schema{
-		Description: "Values to bind: an array for ? placeholders, or an object for :name placeholders",
-		AnyOf:       []*jsonschema.Schema{{Type: "array", Items: value}, {Type: "object"}},
+		Description: "Values to bind: an array for ? placeholders, or an object for :name placeholders, or either as JSON text",
+		AnyOf:       []*jsonschema.Schema{{Type: "array", Items: value}, {Type: "object"}, {Type: "string"}},
 	}
 }
 
 func (s *server) tools() *serve.Server {
-	instructions := "The SQLite database " + s.db.path + ". Each call is its own connection and transaction, so temporary tables end with it. "
+	instructions := "The SQLite database " + s.db.path +
+		". Each call is its own connection and transaction, so temporary tables end with it. "
 	if s.db.whyReadOnly(s.db.path) != nil {
 		instructions += "It is read-only. "
 	}
 	m := serve.New("sqlite", strings.TrimSpace(instructions+s.notice))
 	add(m, s.readQuery, serve.Tool{
 		Name: "read_query", Title: "Read Query", ReadOnly: true, Idempotent: true, Refine: describeParams,
-		Description: "Run one SQLite statement that only reads (SELECT, WITH, EXPLAIN or a reporting PRAGMA) and return its rows as JSON. FTS5 and JSON functions are available.",
+		Description: "Run one SQLite statement that only reads (SELECT, WITH, EXPLAIN or a reporting PRAGMA) " +
+			"and return its rows as JSON. Full-text search and JSON functions are available.",
 	})
 	add(m, s.writeQuery, serve.Tool{
 		Name: "write_query", Title: "Write Query", Destructive: true, Refine: describeParams,
-		Description: "Run SQLite statements that change data or schema, and return the number of affected rows. The statements of one call are all or nothing; a transaction cannot span calls.",
+		Description: "Run SQLite statements that change data or schema, and return the number of affected rows. " +
+			"The statements of one call are all or nothing; a transaction cannot span calls.",
 	})
 	add(m, s.createTable, serve.Tool{
 		Name: "create_table", Title: "Create Table",

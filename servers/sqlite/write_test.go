@@ -133,12 +133,13 @@ func TestDatabasePath(t *testing.T) {
 		"c.db": {"--db", "/home/user/project/c.db"}, odd: {"--db", dir + "/" + odd},
 	} {
 		f := startIn(t, dir, arguments...)
-		equal(t, f.OK("list_tables", nil), "[]")
+		contains(t, f.OK("list_tables", nil), "[]\n", "does not exist yet")
 		contains(t, f.Fail("read_query", q("SELECT * FROM t")), "does not exist yet")
 		if exists(dir + "/" + name) {
 			t.Errorf("reading created %s", name)
 		}
-		if f.write(oneRow); !exists(dir + "/" + name) {
+		f.write(oneRow)
+		if !exists(dir + "/" + name) {
 			t.Errorf("writing did not create %s", name)
 		}
 	}

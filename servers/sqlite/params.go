@@ -3,49 +3,18 @@
 package main
 
 import (
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ncruces/go-sqlite3"
 )
-
-// skipBlank returns sql without the space, comments and semicolons at its start.
-func skipBlank(sql string) string {
-	for {
-		sql = strings.TrimLeft(sql, " \t\r\n\f;\ufeff")
-		switch {
-		case strings.HasPrefix(sql, "--"):
-			_, sql, _ = strings.Cut(sql, "\n")
-		case strings.HasPrefix(sql, "/*"):
-			_, sql, _ = strings.Cut(sql[2:], "*/")
-		default:
-			return sql
-		}
-	}
-}
-
-// startsWith reports whether sql opens with one of the upper-case phrases. It
-// tells what kind a statement is; SQLite alone decides where one ends and
-// whether it writes.
-func startsWith(sql string, phrases ...string) bool {
-	var words string
-	for range 3 {
-		sql = strings.TrimPrefix(skipBlank(sql), ".")
-		rest := strings.TrimLeftFunc(sql, func(r rune) bool {
-			return r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		})
-		if word := strings.ToUpper(sql[:len(sql)-len(rest)]); word != "MAIN" {
-			words += word + " "
-		}
-		sql = rest
-	}
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.HasPrefix(words, phrase+" ") })
-}
 
 // A binder hands out a call's params to its statements.
 type binder struct {
@@ -60,16 +29,34 @@ func newBinder(params any) (*binder, error) {
 	switch params := params.(type) {
 	case nil:
 		return &binder{}, nil
+	case string:
+		return binderFromText(params)
 	case []any:
 		return &binder{list: params}, nil
 	case map[string]any:
 		return &binder{named: params, unused: maps.Clone(params)}, nil
 	}
-	return nil, errors.New("params must be an array, for ? placeholders, or an object, for :name placeholders")
+	return nil, errParams
+}
+
+var errParams = errors.New("params must be an array, for ? placeholders, or an object, for :name placeholders")
+
+// binderFromText takes params from a model that sends every argument as a string.
+func binderFromText(text string) (*binder, error) {
+	if strings.TrimSpace(text) == "" {
+		return &binder{}, nil
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	var params any
+	if !json.Valid([]byte(text)) || decoder.Decode(&params) != nil {
+		return nil, errParams
+	}
+	return newBinder(params)
 }
 
 func (b *binder) bind(stmt *sqlite3.Stmt) error {
-	for i := 1; i <= stmt.BindCount(); i++ {
+	for _, i := range bindOrder(stmt) {
 		value, err := b.next(stmt.BindName(i))
 		if err == nil {
 			err = bindValue(stmt, i, value)
@@ -81,9 +68,27 @@ func (b *binder) bind(stmt *sqlite3.Stmt) error {
 	return nil
 }
 
+// bindOrder returns the indexes of the placeholders in the order in which they take values. To SQLite $2 and $1 are
+// mere names, taken as they come, but whoever writes them means the numbers.
+func bindOrder(stmt *sqlite3.Stmt) []int {
+	order := make([]int, stmt.BindCount())
+	numbers := map[int]int{}
+	for i := range order {
+		order[i] = i + 1
+		if n, err := strconv.Atoi(strings.TrimLeft(stmt.BindName(i+1), "$:@")); err == nil {
+			numbers[i+1] = n
+		}
+	}
+	if len(numbers) == len(order) {
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(numbers[a], numbers[b]) })
+	}
+	return order
+}
+
 func (b *binder) next(name string) (any, error) {
 	if b.named == nil {
-		if b.used++; b.used > len(b.list) {
+		b.used++
+		if b.used > len(b.list) {
 			return nil, fmt.Errorf("the SQL has more placeholders than the %d values in params", len(b.list))
 		}
 		return b.list[b.used-1], nil
@@ -100,8 +105,13 @@ func (b *binder) next(name string) (any, error) {
 	return nil, fmt.Errorf("params has no value for %s", name)
 }
 
-// finish refuses values that no placeholder took.
+// finish refuses values that no placeholder took, unless they only fill in the field, as in [""] or [null].
 func (b *binder) finish() error {
+	isValue := func(v any) bool { return v != nil && v != "" }
+	if b.used == 0 && len(b.unused) == len(b.named) &&
+		!slices.ContainsFunc(slices.AppendSeq(b.list, maps.Values(b.named)), isValue) {
+		return nil
+	}
 	if b.used < len(b.list) {
 		return fmt.Errorf("params has %d values, but the SQL has %d placeholders", len(b.list), b.used)
 	}
