@@ -20,31 +20,73 @@ const copyChunk = 32 << 20
 
 // copy makes the whole destination, or none of it.
 func (t *transfer) copy(ctx context.Context) error {
-	temp := t.to.parent().join(temporaryName())
-	err := t.copyTo(ctx, temp)
-	if err == nil {
-		err = t.publish(temp)
+	var err error
+	switch top := t.items[0]; {
+	case top.IsDir():
+		return t.copyTree(ctx)
+	case top.Mode().IsRegular():
+		err = t.copyOneFile(ctx, top)
+	default:
+		err = copyLink(t.from, t.to, top) // a link is whole as soon as it exists
+	}
+	return t.copyError(".", err)
+}
+
+func (t *transfer) copyError(rel string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case rel == "." && errors.Is(err, fs.ErrExist):
+		return destinationExists(t.to)
+	}
+	return fmt.Errorf("cannot copy %s to %w", t.from.join(rel), explainWrite(err, t.to.join(rel)))
+}
+
+func (t *transfer) copyOneFile(ctx context.Context, it item) error {
+	d, err := newDraft(t.to, 0o600)
+	if err != nil {
+		return err
+	}
+	defer d.discard()
+	if err := fillFrom(ctx, d.File, t.from, it); err != nil {
+		return err
+	}
+	if err := d.Sync(); err != nil {
+		return err
+	}
+	if err := d.link(); err != nil {
+		return err
+	}
+	if err := keepTimes(d.at, it); err != nil {
+		return err
+	}
+	return t.publish(d)
+}
+
+func (t *transfer) copyTree(ctx context.Context) error {
+	d, err := newDraftDirectory(t.to)
+	if err != nil {
+		return t.copyError(".", err)
+	}
+	defer d.discard()
+	err = t.copyTo(ctx, d.at)
+	if err == nil { // one wait for the whole tree, not one for each file
+		err = t.copyError(".", unix.Syncfs(int(d.Fd())))
 	}
 	if err == nil {
-		return nil
+		err = t.copyError(".", t.publish(d))
 	}
 	for _, it := range t.items {
-		if it.IsDir() { // it may already have a mode that keeps it from being emptied
-			_ = temp.root.Chmod(temp.join(it.rel).rel, 0o700)
+		if err != nil && it.IsDir() { // it may already have a mode that keeps it from being emptied
+			_ = d.at.root.Chmod(d.at.join(it.rel).rel, 0o700)
 		}
-	}
-	if stuck := temp.root.RemoveAll(temp.rel); stuck != nil {
-		return fmt.Errorf("%w; the unfinished copy could not be removed: %w", err, explain(stuck, temp))
 	}
 	return err
 }
 
 func (t *transfer) copyTo(ctx context.Context, temp place) error {
-	failed := func(it item, err error) error {
-		return fmt.Errorf("cannot copy %s to %w", t.from.join(it.rel), explainWrite(err, t.to.join(it.rel)))
-	}
 	copies := map[[2]uint64]place{} // of files with several hard links, by device and inode
-	for _, it := range t.items {
+	for _, it := range t.items[1:] {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -70,7 +112,7 @@ func (t *transfer) copyTo(ctx context.Context, temp place) error {
 			}
 		}
 		if err != nil {
-			return failed(it, err)
+			return t.copyError(it.rel, err)
 		}
 	}
 	// Directories are finished last, since filling one changes its time, and its mode may forbid that.
@@ -79,31 +121,21 @@ func (t *transfer) copyTo(ctx context.Context, temp place) error {
 			continue
 		}
 		if err := finishDirectory(t.from.join(it.rel), temp.join(it.rel), it); err != nil {
-			return failed(it, err)
+			return t.copyError(it.rel, err)
 		}
 	}
 	return nil
 }
 
-// publish gives the copy its name, once it is on disk.
-func (t *transfer) publish(temp place) error {
-	dir, err := temp.parent().openDir()
-	if err != nil {
-		return explain(err, t.to.parent())
+// publish gives the copy its name, and sees that on disk before the source is removed.
+func (t *transfer) publish(d *draft) error {
+	if err := d.publish(t.to); err != nil {
+		return err
 	}
-	defer dir.Close()
-	if t.items[0].IsDir() { // one wait for a whole tree, not one for each file
-		err = unix.Syncfs(int(dir.Fd()))
+	if dir, err := t.to.parent().openDir(); err == nil {
+		_ = dir.Sync() // not every file system can
+		dir.Close()
 	}
-	if err == nil {
-		err = renameNoReplace(temp, t.to)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return destinationExists(t.to)
-	} else if err != nil {
-		return explainWrite(err, t.to)
-	}
-	_ = dir.Sync() // not every file system can
 	return nil
 }
 
@@ -122,32 +154,33 @@ func openListed(p place, listed fs.FileInfo) (*os.File, error) {
 }
 
 func copyFile(ctx context.Context, from, to place, it item) error {
+	target, err := to.root.OpenFile(to.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fillFrom(ctx, target, from, it), target.Close()); err != nil {
+		return err
+	}
+	return keepTimes(to, it)
+}
+
+// fillFrom gives target the contents and attributes of the item at from.
+func fillFrom(ctx context.Context, target *os.File, from place, it item) error {
 	source, err := openListed(from, it.FileInfo)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := to.root.OpenFile(to.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
 	for err == nil {
-		if err = ctx.Err(); err == nil {
-			_, err = io.CopyN(target, source, copyChunk)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
+		_, err = io.CopyN(target, source, copyChunk)
 	}
 	if !errors.Is(err, io.EOF) {
 		return err
 	}
-	err = keepAttributes(target, source, it)
-	if err == nil && it.rel == "." {
-		err = target.Sync()
-	}
-	if err := errors.Join(err, target.Close()); err != nil {
-		return err
-	}
-	return keepTimes(to, it)
+	return keepAttributes(target, source, it)
 }
 
 func copyLink(from, to place, it item) error {
@@ -160,7 +193,8 @@ func copyLink(from, to place, it item) error {
 	}
 	stat := it.Sys().(*syscall.Stat_t)
 	_ = to.root.Lchown(to.rel, int(stat.Uid), int(stat.Gid)) // as in keepAttributes
-	return keepTimes(to, it)
+	_ = keepTimes(to, it)                                    // the link may already be the destination, which a failure must not leave behind
+	return nil
 }
 
 func finishDirectory(from, to place, it item) error {

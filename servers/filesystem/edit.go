@@ -5,7 +5,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -25,7 +27,7 @@ type editArgs struct {
 		NewText string `json:"newText" jsonschema:"Text to put in its place"`
 	} `json:"edits"`
 	DryRun   bool   `json:"dryRun,omitempty" jsonschema:"Return the diff and write nothing"`
-	Encoding string `json:"encoding,omitempty" jsonschema:"Such as windows-1252. Needed only when an error asks for it"`
+	Encoding string `json:"encoding,omitempty" jsonschema:"Such as windows-1252. Needed only when a result asks for it"`
 }
 
 func (s *server) edit(ctx context.Context, a editArgs) (string, error) {
@@ -33,45 +35,99 @@ func (s *server) edit(ctx context.Context, a editArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	before, f, err := readForEdit(p, a.Encoding)
+	var done edited
+	err = untilFresh(func() (err error) {
+		done, err = a.attempt(ctx, p)
+		return err
+	})
 	if err != nil {
-		return "", explain(err, p)
+		return "", explainWrite(err, p)
 	}
-	after := before
-	for i, e := range a.Edits {
-		if tooManyLines(after, e.OldText, e.NewText) {
-			return "", fmt.Errorf("%s is unchanged: edit_file takes at most %d lines; more need another program, such as sed", p, maxEditLines)
-		}
-		if after, err = replace(after, e.OldText, e.NewText); err != nil {
-			return "", fmt.Errorf("%s is unchanged: edit %d of %d: %w", p, i+1, len(a.Edits), err)
-		}
-		if ctx.Err() != nil {
-			return "", ctx.Err()
-		}
-	}
-	data, err := f.encode(after)
+	// The diff is made after the lock has ended, which gives another sandbox its turn.
+	diff, err := unifiedDiff(p.String(), done.before, done.after)
 	if err != nil {
-		return "", explain(err, p)
+		diff = fmt.Sprintf("No diff could be made of these edits: %v\n", err)
 	}
-	diff, err := unifiedDiff(p.String(), before, after)
-	if err != nil {
-		return "", err
-	}
-	if !a.DryRun && after != before {
-		if err := save(p, data); err != nil {
-			return "", explainWrite(err, p)
-		}
-	}
+	caveat := done.caveat(!utf8.ValidString(diff))
+	diff = done.readable(diff)
 	note := ""
 	if len(diff) > s.limit {
 		diff = serve.Head(diff, s.limit) + "\n"
-		note = strings.TrimSpace(cutNote("Only the diff is cut; once the edits are written, read_text_file shows them all."))
+		note = cutNote("Only the diff is cut; once the edits are written, read_text_file shows them all.")
+	}
+	if !a.DryRun {
+		note += s.ifTemporary(p)
 	}
 	fence := "```"
 	for strings.Contains(diff, fence) && len(fence) < 100 {
 		fence += "`"
 	}
-	return fence + "diff\n" + diff + fence + "\n\n" + note, nil
+	return fence + "diff\n" + diff + fence + "\n\n" + strings.TrimSpace(note+caveat), nil
+}
+
+// edited is a file's text before and after its edits.
+type edited struct {
+	format
+	before, after string
+}
+
+// attempt reads, edits and saves the file under its lock.
+func (a editArgs) attempt(ctx context.Context, p place) (e edited, err error) {
+	var file *os.File
+	if a.DryRun {
+		file, _, err = openRegular(p)
+	} else {
+		file, err = lock(ctx, p)
+	}
+	if err != nil {
+		return e, err
+	}
+	defer file.Close()
+	u := update{place: p, old: file}
+	if u.basis, err = readWhole(file, maxEdit, "a file of this size needs another program, such as sed"); err != nil {
+		return e, err
+	}
+	if e, err = a.apply(ctx, u.basis); err != nil {
+		if staysOpen(file) || u.basisIsAt(p) {
+			return e, err
+		}
+		return e, errStale // what was read was a save in progress
+	}
+	if u.data, err = e.encode(e.after); err != nil || a.DryRun || e.after == e.before {
+		return e, err
+	}
+	return e, u.save()
+}
+
+func (a editArgs) apply(ctx context.Context, data []byte) (e edited, err error) {
+	if e.format, err = detect(data[:min(len(data), sampleSize)], a.Encoding); err != nil {
+		return e, err
+	}
+	if err := e.certain(); err != nil {
+		return e, err
+	}
+	if e.before, err = e.decode(data); err != nil {
+		return e, err
+	}
+	e.after = e.before
+	isUTF8 := utf8.ValidString(e.before)
+	for i, edit := range a.Edits {
+		// ASCII is the same in every likely encoding, and the bytes around it are kept.
+		if !isUTF8 && !e.named && !isASCII(edit.OldText+edit.NewText) {
+			return e, notUTF8(e.before)
+		}
+		if tooManyLines(e.after, edit.OldText, edit.NewText) {
+			return e, fmt.Errorf("unchanged: edit_file takes at most %d lines; more need another program, such as sed",
+				maxEditLines)
+		}
+		if e.after, err = replace(e.after, edit.OldText, edit.NewText); err != nil {
+			return e, fmt.Errorf("unchanged: edit %d of %d: %w", i+1, len(a.Edits), err)
+		}
+		if ctx.Err() != nil {
+			return e, ctx.Err()
+		}
+	}
+	return e, nil
 }
 
 func tooManyLines(texts ...string) bool {
@@ -80,19 +136,6 @@ func tooManyLines(texts ...string) bool {
 		lines += max(strings.Count(text, "\n"), strings.Count(text, "\r"))
 	}
 	return lines > maxEditLines
-}
-
-func readForEdit(p place, encoding string) (string, format, error) {
-	data, err := readWhole(p, maxEdit, "a file of this size needs another program, such as sed")
-	if err != nil {
-		return "", format{}, err
-	}
-	f, err := detect(data[:min(len(data), sampleSize)], encoding)
-	if err != nil {
-		return "", f, err
-	}
-	text, err := f.decode(data)
-	return text, f, err
 }
 
 // unifiedDiff has the layout of the reference server's diffs: four lines of
@@ -107,7 +150,8 @@ func unifiedDiff(path, before, after string) (string, error) {
 		return "", err
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "Index: %[1]s\n%[2]s\n--- %[1]s\toriginal\n+++ %[1]s\tmodified\n", printable(path), strings.Repeat("=", 67))
+	fmt.Fprintf(&b, "Index: %[1]s\n%[2]s\n--- %[1]s\toriginal\n+++ %[1]s\tmodified\n",
+		printable(path), strings.Repeat("=", 67))
 	marks := map[udiff.OpKind]string{udiff.Equal: " ", udiff.Delete: "-", udiff.Insert: "+"}
 	shift := 0
 	for _, hunk := range diff.Hunks {

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -22,10 +23,11 @@ const byteOrderMark = "\ufeff"
 
 // A format is how a file stores its text.
 type format struct {
-	name  string
-	codec encoding.Encoding // nil for UTF-8
-	bom   string
-	named bool // the caller chose the encoding
+	name    string
+	codec   encoding.Encoding // nil for UTF-8
+	bom     string
+	named   bool // the caller chose the encoding
+	guessed bool // it only looks like UTF-16, which is enough to read it but not to write it
 }
 
 var (
@@ -36,8 +38,8 @@ var (
 		{name: "utf-16be", bom: "\xfe\xff", codec: unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)},
 	}
 
-	errUnmarkedUTF16 = errors.New("the file looks like UTF-16 without a byte order mark")
-	errBinary        = errors.New("the file is binary (it holds NUL bytes); read_media_file returns it as base64")
+	errBinary = errors.New(`the file is binary (it holds NUL bytes); read_media_file returns it as base64, ` +
+		`and encoding: "utf-8" takes it for text`)
 )
 
 // namedFormat returns the format that a caller's encoding argument names.
@@ -48,7 +50,8 @@ func namedFormat(label string) (format, error) {
 		return format{}, fmt.Errorf("unknown encoding %q; try utf-8, utf-16le, windows-1252 (which covers Latin-1), windows-1251, shift_jis or gbk", label)
 	}
 	f := format{codec: codec, named: true}
-	if f.name, err = htmlindex.Name(codec); f.name == utf8Format.name {
+	f.name, err = htmlindex.Name(codec)
+	if f.name == utf8Format.name {
 		f.codec = nil
 	}
 	return f, err
@@ -66,8 +69,8 @@ func (f format) withMark(content string) format {
 }
 
 // detect returns the format of a file that starts with sample: that of its
-// byte order mark, else the one that label names, else UTF-8. It never guesses,
-// since Latin-1 cannot be told from the other single-byte encodings.
+// byte order mark, else the one that label names, else UTF-8. It does not guess
+// at Latin-1, which cannot be told from the other single-byte encodings.
 func detect(sample []byte, label string) (f format, err error) {
 	f = utf8Format
 	if label != "" {
@@ -88,7 +91,9 @@ func detect(sample []byte, label string) (f format, err error) {
 		return f, nil
 	}
 	if name := unmarkedUTF16(sample); name != "" {
-		return f, fmt.Errorf("%w; call again with encoding: %q", errUnmarkedUTF16, name)
+		f, err = namedFormat(name)
+		f.named, f.guessed = false, true
+		return f, err
 	}
 	return f, errBinary
 }
@@ -118,15 +123,44 @@ func (f format) reader(file io.ReaderAt, size int64) io.Reader {
 	return f.codec.NewDecoder().Reader(r)
 }
 
-// check refuses text that is not UTF-8, unless the caller insisted that it is.
-func (f format) check(text string) (string, error) {
+// certain fails for a format that is not sure enough to write in.
+func (f format) certain() error {
+	if f.guessed {
+		return fmt.Errorf("the file looks like UTF-16 without a byte order mark; call again with encoding: %q", f.name)
+	}
+	return nil
+}
+
+// readable replaces each byte that is not UTF-8 with one character: U+FFFD if the caller insisted on UTF-8, and
+// otherwise that of Windows-1252, the likeliest encoding.
+func (f format) readable(text string) string {
 	if utf8.ValidString(text) {
-		return text, nil
+		return text
 	}
-	if f.named {
-		return strings.ToValidUTF8(text, "\ufffd"), nil
+	var b strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 && !f.named {
+			r = charmap.Windows1252.DecodeByte(text[0])
+		}
+		b.WriteRune(r)
+		text = text[size:]
 	}
-	return "", notUTF8(text)
+	return b.String()
+}
+
+// caveat returns the note for text that went through readable, if it needs one.
+func (f format) caveat(badBytes bool) string {
+	switch {
+	case f.guessed:
+		return remark("Read as %s, which the file looks like. If that is wrong, pass encoding.", f.name)
+	case badBytes && f.named:
+		return remark("Bytes that are not UTF-8 are shown as U+FFFD.")
+	case badBytes:
+		return remark("The file is not UTF-8. Its other bytes are shown as Windows-1252 (Latin-1), which is a guess. " +
+			`Pass encoding, such as "windows-1252" or "shift_jis", to read it exactly or to write such characters.`)
+	}
+	return ""
 }
 
 func notUTF8(text string) error {
@@ -142,14 +176,12 @@ func notUTF8(text string) error {
 	return fmt.Errorf(`the file is not UTF-8 (near "%s"); if it is Latin-1 or Windows-1252, call again with encoding: "windows-1252", or else name its encoding`, printable(near))
 }
 
-// decode returns the text of data, provided that encode would give data back.
+// decode returns the text of data, provided that encode would give data back. Bytes that should be UTF-8 and are
+// not stay as they are.
 func (f format) decode(data []byte) (string, error) {
 	text, err := io.ReadAll(f.reader(bytes.NewReader(data), int64(len(data))))
 	if err != nil {
 		return "", err
-	}
-	if !utf8.Valid(text) {
-		return "", notUTF8(string(text))
 	}
 	if f.codec != nil {
 		if again, err := f.encode(string(text)); err != nil || !bytes.Equal(again, data) {

@@ -5,49 +5,65 @@ package main
 import (
 	"fmt"
 	"math"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/text/unicode/norm"
 )
 
-// Matching tries every combination of alternatives, so their number is bounded.
-const (
-	maxGlobLength       = 4096
-	maxGlobAlternatives = 10000
-)
+const maxGlobLength = 4096
 
-// A glob matches slash-separated relative paths, dot files included.
+// A glob matches slash-separated relative paths, dot files included. It has the syntax of the reference server's.
 type glob struct {
-	pattern string
+	choices [][]namePattern // one for each expansion of the braces, split at the slashes
 	negated bool
 }
-
-var extglob = regexp.MustCompile(`[?*+@!]\([^)]*\|`)
 
 func parseGlob(text string) (glob, error) {
 	if len(text) > maxGlobLength {
 		return glob{}, fmt.Errorf("a pattern may have at most %d bytes", maxGlobLength)
 	}
-	alternatives := 1.0
-	for _, group := range strings.Split(text, "{")[1:] {
-		alternatives *= float64(max(2, strings.Count(group, ",")+1))
+	var g glob
+	pattern := folded(text)
+	for strings.HasPrefix(pattern, "!") && !strings.HasPrefix(pattern, "!(") {
+		pattern, g.negated = pattern[1:], !g.negated
 	}
-	pattern, negated := strings.CutPrefix(text, "!")
-	switch {
-	case alternatives > maxGlobAlternatives:
+	expansions, ok := expandBraces(pattern)
+	if !ok {
 		return glob{}, fmt.Errorf("the pattern %q has too many {} alternatives; split it over several calls", text)
-	case extglob.MatchString(text):
-		return glob{}, fmt.Errorf("the pattern %q uses (a|b), which is not supported; write {a,b}", text)
-	case !doublestar.ValidatePattern(pattern):
-		return glob{}, fmt.Errorf(`the pattern %q has an unmatched bracket or brace; put \ before one that is part of a name`, text)
+	}
+	parsed := map[string]namePattern{} // expansions share most of their names
+	for _, expansion := range expansions {
+		var names []namePattern
+		for _, name := range splitPattern(expansion) {
+			if _, known := parsed[name]; !known {
+				parsed[name] = parseName(name)
+			}
+			names = append(names, parsed[name])
+		}
+		g.choices = append(g.choices, names)
+	}
+	return g, nil
+}
+
+func splitPattern(pattern string) []string {
+	for strings.Contains(pattern, "//") {
+		pattern = strings.ReplaceAll(pattern, "//", "/")
 	}
 	// As in the reference server, dir/** is what dir holds and not dir itself.
 	if strings.HasSuffix(pattern, "/**") {
 		pattern += "/*"
 	}
-	return glob{folded(strings.TrimPrefix(pattern, "./")), negated}, nil
+	return strings.Split(strings.TrimPrefix(pattern, "./"), "/")
+}
+
+// atAnyDepth returns g with **/ before it.
+func (g glob) atAnyDepth() glob {
+	deep := glob{negated: g.negated}
+	for _, names := range g.choices {
+		deep.choices = append(deep.choices, slices.Concat([]namePattern{parseName("**")}, names))
+	}
+	return deep
 }
 
 var plainSpaces = strings.NewReplacer("\u202f", " ", "\u00a0", " ")
@@ -63,15 +79,41 @@ func folded(s string) string {
 }
 
 func (g glob) match(rel string) bool {
-	return doublestar.MatchUnvalidated(g.pattern, folded(rel)) != g.negated
+	rel = folded(rel)
+	return slices.ContainsFunc(g.choices, func(names []namePattern) bool { return matchPath(names, rel) }) != g.negated
+}
+
+// matchPath lets only the latest ** take more names after a mismatch. That is enough, and keeps it from taking
+// exponential time.
+func matchPath(patterns []namePattern, path string) bool {
+	next, afterStars, retry := 0, -1, ""
+	for path != "" {
+		name, rest, _ := strings.Cut(path, "/")
+		switch {
+		case next < len(patterns) && patterns[next].anyDepth():
+			next++
+			afterStars, retry = next, rest
+		case next < len(patterns) && patterns[next].match(name):
+			next, path = next+1, rest
+		case afterStars >= 0:
+			next, path = afterStars, retry
+			_, retry, _ = strings.Cut(retry, "/")
+		default:
+			return false
+		}
+	}
+	return next == len(patterns)
 }
 
 // depth returns a level below which nothing can match.
-func (g glob) depth() int {
-	if g.negated || strings.Contains(g.pattern, "**") {
-		return math.MaxInt
+func (g glob) depth() (deepest int) {
+	for _, names := range g.choices {
+		if g.negated || slices.ContainsFunc(names, namePattern.anyDepth) {
+			return math.MaxInt
+		}
+		deepest = max(deepest, len(names))
 	}
-	return strings.Count(g.pattern, "/") + 1
+	return deepest
 }
 
 type globs []glob
@@ -89,10 +131,5 @@ func parseGlobs(texts []string) (globs, error) {
 }
 
 func (all globs) match(rel string) bool {
-	for _, g := range all {
-		if g.match(rel) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(all, func(g glob) bool { return g.match(rel) })
 }

@@ -3,24 +3,14 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"os/exec"
-	"path/filepath"
-	"regexp"
+	"io/fs"
 	"strconv"
 	"strings"
-	"time"
+	"unicode/utf8"
 
 	"github.com/lowcache/mcp-box/servers/internal/serve"
-)
-
-const (
-	grepTimeout    = 30 * time.Second
-	maxGrepColumns = 500
 )
 
 type grepArgs struct {
@@ -34,157 +24,216 @@ type grepArgs struct {
 	Offset         int    `json:"offset,omitempty" min:"0" jsonschema:"Where to continue a result that was cut"`
 }
 
-var extensionGlob = regexp.MustCompile(`^(?:[^!{]*/)?(\*\.\w+)$`)
+func (a grepArgs) validate() error {
+	if a.Pattern == "" || strings.ContainsRune(a.Pattern, 0) {
+		return errors.New("pattern must not be empty or hold a NUL byte")
+	}
+	if a.Encoding == "" {
+		return nil
+	}
+	_, err := namedFormat(a.Encoding)
+	return err
+}
 
-// flags returns ripgrep's options. The glob is not among them, because one
-// given to ripgrep would override .gitignore; a file type only saves work.
-func (a grepArgs) flags() ([]string, error) {
+// flags has ripgrep search its input just as it comes.
+func (a grepArgs) flags() []string {
 	flags := []string{
-		"--no-config", "--hidden", "--glob=!.git", "--no-require-git", "--no-ignore-global", "--no-ignore-messages",
-		"--sort=path", "--crlf", "--null", "--with-filename", "--line-number", "--no-heading", "--color=never",
-		"--no-context-separator", "--context=" + strconv.Itoa(a.ContextLines),
-		"--max-columns=" + strconv.Itoa(maxGrepColumns), "--max-columns-preview", "--regexp", a.Pattern,
+		"--text", "--encoding=none", "--crlf", "--line-number", "--column", "--no-filename", "--color=never",
+		"--line-buffered", "--no-context-separator", "--context=" + strconv.Itoa(a.ContextLines), "--regexp", a.Pattern,
 	}
 	if a.IgnoreCase {
 		flags = append(flags, "--ignore-case")
 	}
-	if a.IncludeIgnored {
-		flags = append(flags, "--no-ignore")
-	}
-	if m := extensionGlob.FindStringSubmatch(a.Glob); m != nil {
-		flags = append(flags, "--type-add=wanted:"+m[1], "--type=wanted")
-	}
-	switch {
-	case a.Pattern == "" || strings.ContainsRune(a.Pattern, 0):
-		return nil, errors.New("pattern must not be empty or hold a NUL byte")
-	case a.Encoding != "":
-		f, err := namedFormat(a.Encoding)
-		return append(flags, "--encoding="+f.name), err
-	}
-	return flags, nil
+	return append(flags, "-")
 }
 
 func (a grepArgs) files() (glob, error) {
-	if a.Glob == "" {
-		return glob{pattern: "**"}, nil
+	if strings.Contains(a.Glob, "/") {
+		return parseGlob(a.Glob)
+	}
+	if strings.TrimSpace(a.Glob) == "" {
+		return parseGlob("**")
 	}
 	g, err := parseGlob(a.Glob)
-	if !strings.Contains(a.Glob, "/") {
-		g.pattern = "**/" + g.pattern
-	}
-	return g, err
+	return g.atAnyDepth(), err
 }
 
-// searchContent is the one tool that reads outside os.Root. ripgrep starts from
-// a resolved place and follows no link, and no tool can move one into its way
-// while the lock is held.
+// A contentSearch reads files as read_text_file does, and pours their text into one ripgrep. So lines have the same
+// numbers in both tools, no line is too long to hold, and what is left out is known.
+type contentSearch struct {
+	grepArgs
+	wanted  glob
+	feed    *feed
+	omitted omissions
+}
+
 func (s *server) searchContent(ctx context.Context, a grepArgs) (string, error) {
-	flags, err := a.flags()
+	if err := a.validate(); err != nil {
+		return "", err
+	}
+	wanted, err := a.files()
 	if err != nil {
 		return "", err
 	}
-	files, err := a.files()
-	if err != nil {
-		return "", err
-	}
-	s.changing.RLock()
-	defer s.changing.RUnlock()
-	dir, target, err := s.grepTarget(a)
-	if err != nil {
-		return "", err
-	}
-
-	ctx, stop := context.WithTimeout(ctx, grepTimeout)
-	defer stop()
-	cmd := exec.CommandContext(ctx, "rg", append(flags, "--", target)...)
-	cmd.Dir = dir
-	complaints := &headWriter{room: 500}
-	cmd.Stderr = complaints
-	stdout, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return "", fmt.Errorf("search_content needs ripgrep: %w", err)
-	}
-	out := page{offset: a.Offset, limit: s.limit}
-	if copyMatches(&out, stdout, dir, files, a.ContextLines > 0); out.full {
-		stop()
-	}
-	err = cmd.Wait()
-
-	// Status 1 means no match. Status 2 is a bad pattern, or unreadable files,
-	// which ripgrep names by their paths.
-	complaint := strings.TrimSpace(strings.TrimPrefix(complaints.text, "rg: "))
-	switch status := cmd.ProcessState.ExitCode(); {
-	case out.full || status == 0 || status == 1:
-		return out.result(noMatches), nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return out.result(noMatches) + fmt.Sprintf("\n\n[Stopped after %v. Search a subdirectory for the rest.]", grepTimeout), nil
-	case strings.HasPrefix(complaint, "./"):
-		return out.result(noMatches) + "\n\n[Some files could not be read: " + complaint + "]", nil
-	case strings.HasPrefix(complaint, "No files were searched"):
-		return noMatches, nil
-	case complaint != "":
-		return "", errors.New(complaint)
-	}
-	return "", fmt.Errorf("ripgrep: %w", err)
-}
-
-// grepTarget returns the directory to run in, and what to search from there.
-func (s *server) grepTarget(a grepArgs) (dir, target string, err error) {
 	p, err := s.resolve(a.Path)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
-	if info, err := p.root.Lstat(p.rel); err == nil && info.IsDir() {
-		return p.String(), "./", nil
-	}
-	t, err := openText(p, a.Encoding)
+	info, err := p.root.Lstat(p.rel)
 	if err != nil {
-		return "", "", explain(err, p)
+		return "", explain(err, p)
 	}
-	t.file.Close()
-	return p.parent().String(), "./" + p.base(), nil
-}
-
-var grepLine = regexp.MustCompile(`^(\d+)([:-])`)
-
-// copyMatches turns ripgrep's "./PATH NUL NUMBER : TEXT" lines into grep's form.
-func copyMatches(out *page, from io.Reader, dir string, files glob, separate bool) {
-	r := bufio.NewReader(from)
-	lastPath, lastNumber := "", 0
-	for !out.full {
-		path, err := r.ReadString(0)
-		if err != nil {
-			return
-		}
-		line, _ := r.ReadString('\n')
-		// A remark on a binary file has no NUL, and so runs into the next path.
-		if at := strings.LastIndex(path, ")\n./"); at >= 0 {
-			path = path[at+2:]
-		}
-		path = strings.TrimPrefix(strings.TrimSuffix(path, "\x00"), "./")
-		m := grepLine.FindStringSubmatch(line)
-		if m == nil || !files.match(path) {
-			continue
-		}
-		number, _ := strconv.Atoi(m[1])
-		if separate && lastPath != "" && (path != lastPath || number != lastNumber+1) {
-			out.add("--")
-		}
-		lastPath, lastNumber = path, number
-		out.add(printable(filepath.Join(dir, path) + m[2] + serve.Head(strings.TrimRight(line, "\r\n"), 8*maxGrepColumns)))
+	search := contentSearch{grepArgs: a, wanted: wanted}
+	pour, dir := search.pourDirectory, p
+	if !info.IsDir() {
+		pour, dir = search.pourFile, p.parent()
 	}
+
+	// ripgrep outlasts the search a little, to finish what it was given.
+	running, stop := context.WithTimeout(ctx, searchTime+ripgrepGrace)
+	defer stop()
+	rg, err := startRipgrep(running, "/", a.flags()...)
+	if err != nil {
+		return "", err
+	}
+	search.feed = newFeed(rg.input)
+	var note string
+	poured := make(chan error)
+	go func() {
+		pouring, cancel := context.WithTimeoutCause(running, searchTime, errOutOfTime)
+		defer cancel()
+		var err error
+		note, err = pour(pouring, p)
+		search.feed.close()
+		poured <- err
+	}()
+	found := matches{page: page{offset: a.Offset, limit: s.limit}, dir: dir.String(), context: a.ContextLines}
+	found.collect(rg.output, search.feed)
+	if found.full {
+		stop()
+	}
+	rgErr, pourErr := rg.wait(), <-poured
+
+	switch {
+	case ctx.Err() != nil:
+		return "", ctx.Err()
+	case found.full:
+	case running.Err() != nil:
+		note = remark("Stopped after %v. Search a subdirectory, or simplify the pattern, for the rest.", searchTime)
+	case rgErr != nil:
+		return "", rgErr
+	case pourErr != nil:
+		return "", pourErr
+	}
+	return found.String() + search.omitted.String() + note, nil
 }
 
-// A headWriter keeps the start of what is written to it.
-type headWriter struct {
-	text string
-	room int
+// pourFile searches a file that the caller named, whatever would exclude it from a directory's search.
+func (s *contentSearch) pourFile(ctx context.Context, p place) (note string, err error) {
+	t, err := openText(p, s.Encoding)
+	if err != nil {
+		return "", explain(err, p)
+	}
+	defer t.file.Close()
+	if err := s.pour(ctx, t, p.base()); errors.Is(err, errOutOfTime) {
+		return remark("Stopped after %v, before the end of the file.", searchTime), nil
+	} else if err != nil {
+		return "", explain(err, p)
+	}
+	return "", nil
 }
 
-func (w *headWriter) Write(p []byte) (int, error) {
-	w.text += string(p[:min(len(p), w.room-len(w.text))])
-	return len(p), nil
+func (s *contentSearch) pourDirectory(ctx context.Context, p place) (note string, err error) {
+	rules := &ignoreRules{off: true}
+	if !s.IncludeIgnored {
+		if rules, err = startIgnoreRules(ctx, p); err != nil {
+			return "", err
+		}
+		defer rules.close()
+	}
+	var excluded string // the outermost directory around the walk in which the rules leave no file
+	var reported bool   // whether that has been found to hold a wanted file
+	return walk(ctx, p, func(at stop) error {
+		if !strings.HasPrefix(at.rel, excluded) {
+			excluded, reported = "", false
+		}
+		switch {
+		case reported:
+			return fs.SkipDir
+		case at.name == ".git":
+			s.omitted.add(gitFiles, at.rel)
+			return fs.SkipDir
+		case at.kind.IsDir():
+			if excluded == "" && !rules.keep(at.rel+"/") {
+				excluded = at.rel + "/"
+			}
+		case at.kind&fs.ModeSymlink != 0 && (s.wanted.match(at.rel) || leadsToDirectory(p.join(at.rel))):
+			s.omitted.add(links, at.rel)
+		case !at.kind.IsRegular() || !s.wanted.match(at.rel):
+		case excluded != "":
+			s.omitted.add(ignored, excluded)
+			reported = true
+		case !rules.keep(at.rel):
+			s.omitted.add(ignored, at.rel)
+		default:
+			return s.pourEntry(ctx, at)
+		}
+		return rules.err
+	})
+}
+
+// leadsToDirectory is also true if that cannot be told from inside the root.
+func leadsToDirectory(link place) bool {
+	info, err := link.root.Stat(link.rel)
+	return err == nil && info.IsDir() || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
+// pourEntry notes a file that cannot be searched, and fails only if the whole search must end.
+func (s *contentSearch) pourEntry(ctx context.Context, at stop) error {
+	file, size, err := asRegular(at.in.open(at.name, neverWait))
+	if err == nil {
+		defer file.Close()
+		t := &textFile{file: file, size: size}
+		if err = s.chooseFormat(t); err == nil {
+			err = s.pour(ctx, t, at.rel)
+		}
+	}
+	switch {
+	case errors.Is(err, errFeedClosed), errors.Is(err, errOutOfTime):
+		return err
+	case errors.Is(err, errBinary):
+		s.omitted.add(binary, at.rel)
+	case err != nil:
+		s.omitted.add(unreadable, at.rel)
+	}
+	return nil
+}
+
+// chooseFormat applies the caller's encoding only to files that can be in it, since a directory holds all kinds.
+func (s *contentSearch) chooseFormat(t *textFile) error {
+	err := t.recognise("")
+	if s.Encoding == "" {
+		return err
+	}
+	named, _ := namedFormat(s.Encoding) // it has been validated
+	wide := strings.HasPrefix(named.name, "utf-16")
+	valid := utf8.ValidString(serve.Head(t.sample, sampleSize-utf8.UTFMax))
+	switch {
+	case err != nil && !wide, t.guessed && !wide:
+		return err
+	case err == nil && !t.guessed && valid && (wide || !isASCII(t.sample)):
+		return nil
+	}
+	return t.recognise(s.Encoding)
+}
+
+func (s *contentSearch) pour(ctx context.Context, t *textFile, rel string) error {
+	flaws, err := s.feed.add(ctx, t, rel)
+	if flaws.badBytes {
+		s.omitted.add(otherEncoding, rel)
+	}
+	if flaws.longLines {
+		s.omitted.add(longLines, rel)
+	}
+	return err
 }

@@ -91,3 +91,10 @@ var (
 	needProgram     = servetest.NeedProgram
 	ownMounts, bind = servetest.OwnMounts, servetest.Bind
 )
+
+// set changes a limit until the test ends.
+func set[T any](t *testing.T, limit *T, value T) {
+	old := *limit
+	*limit = value
+	t.Cleanup(func() { *limit = old })
+}

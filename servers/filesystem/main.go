@@ -26,11 +26,12 @@ const (
 
 type server struct {
 	allowed
-	limit  int    // bytes of text in one result, notes aside
-	notice string // something the model should know about the workspace
+	limit     int                      // bytes of text in one result, notes aside
+	temporary func(path string) string // is serve.Temporary, except in tests
+	notice    string                   // something the model should know about the workspace
 
-	// changing keeps concurrent calls from undoing each other's edits.
-	changing sync.RWMutex
+	// changing keeps concurrent calls from undoing each other's edits, even where files cannot be locked.
+	changing sync.Mutex
 }
 
 func main() {
@@ -42,6 +43,11 @@ func main() {
 		fmt.Fprintf(os.Stderr, "filesystem: %v\n%s\n", err, usage)
 		os.Exit(1)
 	}
+	go func() {
+		for _, r := range s.roots {
+			sweep(place{r, "."})
+		}
+	}()
 	serve.Main(s.tools())
 }
 
@@ -49,7 +55,7 @@ func main() {
 // an unusable one with a warning. It never asks for the client's roots, which
 // name paths on the host.
 func newServer(args []string, workspace string, warnings io.Writer) (*server, error) {
-	s := &server{allowed: allowed{aliases: map[string]string{}}}
+	s := &server{allowed: allowed{aliases: map[string]string{}}, temporary: serve.Temporary}
 	flags := flag.NewFlagSet("filesystem", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.IntVar(&s.limit, "max-result", serve.MaxText, "")

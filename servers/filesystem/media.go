@@ -5,18 +5,23 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
 
-// maxMedia keeps a result, which holds the file twice in base64, under the
-// 10 MiB line at which the TypeScript SDK drops the connection.
-const maxMedia = 7 << 19
+// maxMediaTwice is the largest file that fits in a result both as content and as structured content, under the 10 MiB
+// line at which the TypeScript SDK drops the connection.
+const maxMediaTwice = (10<<20 - 64<<10) * 3 / 8
 
 var mediaTypes = map[string]string{
 	".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif",
@@ -29,37 +34,63 @@ func (s *server) readMedia(_ context.Context, a pathArgs) (*mcp.CallToolResult, 
 	if err != nil {
 		return nil, err
 	}
-	data, err := readWhole(p, maxMedia, "ask the user for a smaller copy, or use read_text_file if it is text")
+	file, _, err := openRegular(p)
+	if err != nil {
+		return nil, explain(err, p)
+	}
+	defer file.Close()
+	data, err := readWhole(file, serve.MaxBinary, "ask the user for a smaller copy, or use read_text_file if it is text")
 	if err != nil {
 		return nil, explain(err, p)
 	}
 	var block mcp.Content
-	switch mime := cmp.Or(mediaTypes[strings.ToLower(filepath.Ext(p.rel))], "application/octet-stream"); {
-	case len(data) == 0:
-		return nil, fmt.Errorf("%s is empty", p)
-	case strings.HasPrefix(mime, "image/"):
+	mime := cmp.Or(mediaTypes[strings.ToLower(filepath.Ext(p.rel))], "application/octet-stream")
+	// An empty file is always a resource, since model APIs refuse a whole request over an empty image.
+	switch {
+	case len(data) > 0 && strings.HasPrefix(mime, "image/"):
 		block = &mcp.ImageContent{Data: data, MIMEType: mime}
-	case strings.HasPrefix(mime, "audio/"):
+	case len(data) > 0 && strings.HasPrefix(mime, "audio/"):
 		block = &mcp.AudioContent{Data: data, MIMEType: mime}
 	default:
 		uri := url.URL{Scheme: "file", Path: p.String()}
 		block = &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: uri.String(), MIMEType: mime, Blob: data}}
 	}
 	blocks := []mcp.Content{block}
-	return &mcp.CallToolResult{Content: blocks, StructuredContent: map[string]any{"content": blocks}}, nil
+	structured := map[string]any{"content": blocks}
+	if len(data) > maxMediaTwice {
+		structured = map[string]any{"content": []any{}, "note": "The file is too large to repeat here; it is in content."}
+	}
+	return &mcp.CallToolResult{Content: blocks, StructuredContent: structured}, nil
 }
 
-// readWhole returns the bytes of p, or an error with advice if they exceed limit.
-func readWhole(p place, limit int64, advice string) ([]byte, error) {
-	file, size, err := openRegular(p)
+// mediaSchema describes the blocks that readMedia returns.
+func mediaSchema() *jsonschema.Schema {
+	type properties = map[string]*jsonschema.Schema
+	object := func(p properties, required ...string) *jsonschema.Schema {
+		return &jsonschema.Schema{Type: "object", Properties: p, Required: required}
+	}
+	text := func(choices ...any) *jsonschema.Schema { return &jsonschema.Schema{Type: "string", Enum: choices} }
+	resource := object(properties{"uri": text(), "mimeType": text(), "blob": text()}, "uri", "blob")
+	return &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{AnyOf: []*jsonschema.Schema{
+		object(properties{"type": text("image", "audio"), "data": text(), "mimeType": text()}, "type", "data", "mimeType"),
+		object(properties{"type": text("resource"), "resource": resource}, "type", "resource"),
+	}}}
+}
+
+// readWhole returns the bytes of a file, or an error with advice if they exceed limit.
+func readWhole(file *os.File, limit int64, advice string) ([]byte, error) {
+	info, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	if size > limit {
-		return nil, fmt.Errorf("the file has %s, over this tool's limit of %s; %s", formatSize(size), formatSize(limit), advice)
+	if info.Size() > limit {
+		return nil, fmt.Errorf("the file has %s, over this tool's limit of %s; %s",
+			formatSize(info.Size()), formatSize(limit), advice)
 	}
-	data := make([]byte, size)
-	_, err = io.ReadFull(file, data)
-	return data, err
+	data := make([]byte, info.Size())
+	n, err := file.ReadAt(data, 0)
+	if errors.Is(err, io.EOF) { // it has just shrunk
+		err = nil
+	}
+	return data[:n], err
 }

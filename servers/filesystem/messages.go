@@ -83,7 +83,8 @@ func (p *page) add(line string) bool {
 		return false
 	}
 	if p.next > p.offset {
-		if p.full = p.text.Len()+1+len(line) > p.limit; p.full {
+		p.full = p.text.Len()+1+len(line) > p.limit
+		if p.full {
 			return false
 		}
 		p.text.WriteByte('\n')
@@ -108,6 +109,9 @@ func (p *page) result(empty string) string {
 	return p.text.String()
 }
 
+// remark sets something about a result apart from the result.
+func remark(format string, args ...any) string { return "\n\n[" + fmt.Sprintf(format, args...) + "]" }
+
 func cutNote(format string, args ...any) string {
-	return "\n\n[Cut at the size limit. " + fmt.Sprintf(format, args...) + "]"
+	return remark("Cut at the size limit. "+format, args...)
 }

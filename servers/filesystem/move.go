@@ -29,8 +29,6 @@ type item struct {
 
 var errChanged = errors.New("it changed during the move")
 
-func (p place) join(rel string) place { return place{p.root, filepath.Join(p.rel, rel)} }
-
 // moveAcrossMounts copies from to a hidden name beside to, renames the finished copy, and then removes from.
 func moveAcrossMounts(ctx context.Context, from, to place) error {
 	if _, err := to.root.Lstat(to.rel); err == nil {
@@ -43,7 +41,7 @@ func moveAcrossMounts(ctx context.Context, from, to place) error {
 	if err := t.copy(ctx); err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
-	return t.removeSource()
+	return t.removeSource(ctx)
 }
 
 // list collects the items, and fails on one that could not be copied or removed.
@@ -123,12 +121,12 @@ func removable(p place) error {
 }
 
 // removeSource removes only what was copied, so what another program has written since is not lost.
-func (t *transfer) removeSource() error {
+func (t *transfer) removeSource(ctx context.Context) error {
 	var first error
 	left := 0
 	for _, it := range slices.Backward(t.items) {
 		p := t.from.join(it.rel)
-		err := it.remove(p)
+		err := it.remove(context.WithoutCancel(ctx), p) // once the copy has its name, the move is finished
 		if err == nil || errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -147,13 +145,19 @@ func (t *transfer) removeSource() error {
 		t.from, t.to, left, len(t.items), first)
 }
 
-func (it item) remove(p place) error {
+func (it item) remove(ctx context.Context, p place) error {
+	if it.rel != "." && it.Mode().IsRegular() { // the source itself is locked for the whole move
+		unlock, err := lockEntry(ctx, p)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
 	now, err := p.root.Lstat(p.rel)
 	if err != nil {
 		return err
 	}
-	edited := !it.IsDir() && (now.Size() != it.Size() || !now.ModTime().Equal(it.ModTime()))
-	if edited || !os.SameFile(now, it.FileInfo) {
+	if !os.SameFile(now, it.FileInfo) || !it.IsDir() && !unchanged(it.FileInfo, now) {
 		return errChanged
 	}
 	err = p.root.Remove(p.rel)

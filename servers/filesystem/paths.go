@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +26,8 @@ type root struct {
 	*os.Root
 	path     string // absolute, without links
 	readOnly bool
+
+	sweptOnce sync.Map // directories that are too large to sweep at every write
 }
 
 // A place is a path inside a root. It need not exist.
@@ -35,6 +39,8 @@ type place struct {
 func (p place) String() string { return filepath.Join(p.root.path, p.rel) }
 func (p place) base() string   { return filepath.Base(p.rel) }
 func (p place) parent() place  { return place{p.root, filepath.Dir(p.rel)} }
+
+func (p place) join(rel string) place { return place{p.root, filepath.Join(p.rel, rel)} }
 
 func (p place) openDir() (*os.File, error) {
 	return p.root.OpenFile(p.rel, os.O_RDONLY|unix.O_DIRECTORY, 0)
@@ -68,7 +74,7 @@ func (a *allowed) add(dir string) error {
 	}
 	var mount unix.Statfs_t
 	readOnly := unix.Statfs(path, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0
-	a.roots = append(a.roots, &root{r, path, readOnly})
+	a.roots = append(a.roots, &root{Root: r, path: path, readOnly: readOnly})
 	for _, s := range []string{given, path} {
 		if !slices.Contains(a.spellings, s) {
 			a.spellings = append(a.spellings, s)
@@ -143,7 +149,8 @@ func (a *allowed) lookup(path string, followLast bool) (place, error) {
 		if info.Mode()&fs.ModeSymlink == 0 || len(todo) == 0 && !followLast {
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return place{}, explain(syscall.ELOOP, abs)
 		}
 		target, err := p.root.Readlink(p.rel)
@@ -168,7 +175,29 @@ func (a *allowed) lookup(path string, followLast bool) (place, error) {
 
 var windowsPath = regexp.MustCompile(`^[A-Za-z]:([\\/]|$)`)
 
+// unwrap returns the absolute path in a file: URI, or within quotes or spaces. A relative one is left alone, since
+// those could be part of a name.
+func unwrap(path string) string {
+	bare := strings.TrimSpace(path)
+	if len(bare) > 1 && strings.ContainsAny(bare[:1], "\"'`") && bare[0] == bare[len(bare)-1] {
+		bare = bare[1 : len(bare)-1]
+	}
+	for _, scheme := range []string{"file:///", "file://localhost/"} {
+		if escaped, ok := strings.CutPrefix(bare, scheme); ok {
+			if plain, err := url.PathUnescape(escaped); err == nil {
+				return "/" + plain
+			}
+			return "/" + escaped
+		}
+	}
+	if !filepath.IsAbs(path) && filepath.IsAbs(bare) {
+		return bare
+	}
+	return path
+}
+
 func (a *allowed) absolute(path string) (string, error) {
+	path = unwrap(path)
 	switch {
 	case strings.ContainsRune(path, 0):
 		return "", errors.New("access denied - the path contains a NUL byte")
@@ -181,7 +210,8 @@ func (a *allowed) absolute(path string) (string, error) {
 	if home == "" {
 		home = os.Getenv("HOME")
 	}
-	if path = expandHome(path, home); filepath.IsAbs(path) {
+	path = expandHome(path, home)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
 	}
 	return filepath.Join(a.roots[0].path, path), nil
@@ -205,8 +235,7 @@ func lstatEquivalent(p place) (place, fs.FileInfo, error) {
 	if !strings.ContainsFunc(p.base(), mayDiffer) {
 		return p, nil, nil
 	}
-	want := appearance(p.base())
-	names := slices.DeleteFunc(siblings(p), func(name string) bool { return appearance(name) != want })
+	names := lookalikes(p)
 	switch len(names) {
 	case 0:
 		return p, nil, nil
@@ -218,15 +247,20 @@ func lstatEquivalent(p place) (place, fs.FileInfo, error) {
 	return p, nil, fmt.Errorf("the name is ambiguous: it reads the same as each of %+q; send one of them exactly", names)
 }
 
-// siblings returns the names in p's directory, as far as it can be listed.
-func siblings(p place) []string {
+// lookalikes returns the names in p's directory that read the same as p's, as far as it can be listed.
+func lookalikes(p place) (found []string) {
 	dir, err := p.parent().openDir()
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	return names
+	want := appearance(p.base())
+	for err == nil {
+		var names []string
+		names, err = dir.Readdirnames(4096)
+		found = append(found, slices.DeleteFunc(names, func(name string) bool { return appearance(name) != want })...)
+	}
+	return found
 }
 
 // appearance is the same for names that a reader of a listing cannot tell apart.

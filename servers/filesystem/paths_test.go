@@ -91,9 +91,9 @@ func TestLinkSwappedInAfterTheCheck(t *testing.T) {
 	p, err := s.resolve("sub/x")
 	must(t, err)
 	actions := map[string]func() error{
-		"read":   func() error { _, err := readWhole(p, 100, ""); return err },
-		"save":   func() error { return save(p, []byte("new")) },
-		"list":   func() error { _, err := sizedEntries(t.Context(), p.parent()); return err },
+		"read":   func() error { _, err := openText(p, ""); return err },
+		"save":   func() error { return update{place: p.parent().join("new")}.save() },
+		"list":   func() error { _, err := openDirectory(p.parent()); return err },
 		"rename": func() error { return renameNoReplace(p, place{p.root, "taken"}) },
 	}
 	must(t, os.Rename(dir+"/sub", dir+"/kept"))
@@ -119,6 +119,16 @@ func TestBadPaths(t *testing.T) {
 	} {
 		contains(t, f.Fail("read_text_file", args{"path": path}), want)
 	}
+}
+
+func TestWrappedPaths(t *testing.T) {
+	f := start(t, files{"a b": "text", `"q"`: "quoted", "../outside": "secret"})
+	for _, form := range []string{`"DIR/a b"`, "'DIR/a b'", " DIR/a b\n", "file://DIR/a%20b", "file://localhostDIR/a b"} {
+		equal(t, f.OK("read_text_file", args{"path": strings.Replace(form, "DIR", f.dir, 1)}), "text")
+	}
+	equal(t, f.OK("read_text_file", args{"path": `"q"`}), "quoted")
+	contains(t, f.Fail("read_text_file", args{"path": "file://" + f.dir + "/%2e%2e/outside"}), "access denied")
+	contains(t, f.Fail("read_text_file", args{"path": "file://" + f.dir + "/a%00"}), "NUL")
 }
 
 func TestAllowedDirectories(t *testing.T) {
@@ -195,7 +205,7 @@ func FuzzResolve(f *testing.F) {
 	dir := newWorkspace(f, files{"a/b": "", "a/up": "-> ..", "out": "-> ..", "abs": "-> /", "loop": "-> loop"})
 	s, err := newServer(nil, dir, io.Discard)
 	must(f, err)
-	for _, seed := range []string{"a/up/a/b", "out/data/a", "abs/x", "../x", "loop/x", "~"} {
+	for _, seed := range []string{"a/up/a/b", "out/data/a", "abs/x", "../x", "loop/x", "~", `"file:///a%2f"`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, path string) {

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,27 +15,38 @@ import (
 )
 
 type readArgs struct {
-	Path        string `json:"path"`
-	Head        *int   `json:"head,omitempty" min:"0" jsonschema:"Return only the first N lines"`
-	Tail        *int   `json:"tail,omitempty" min:"0" jsonschema:"Return only the last N lines"`
-	StartLine   int    `json:"startLine,omitempty" min:"0" jsonschema:"First line to return, counted from 1"`
-	EndLine     int    `json:"endLine,omitempty" min:"0" jsonschema:"Last line to return, inclusive"`
-	StartColumn int    `json:"startColumn,omitempty" min:"0" jsonschema:"First character of startLine to return, counted from 1, to continue a very long line"`
-	Encoding    string `json:"encoding,omitempty" jsonschema:"Such as windows-1252. Needed only when an error asks for it"`
+	Path        string  `json:"path"`
+	Head        float64 `json:"head,omitempty" jsonschema:"Return only the first N lines"`
+	Tail        float64 `json:"tail,omitempty" jsonschema:"Return only the last N lines"`
+	StartLine   int     `json:"startLine,omitempty" min:"0" jsonschema:"First line to return, counted from 1"`
+	EndLine     int     `json:"endLine,omitempty" jsonschema:"Last line to return, inclusive"`
+	StartColumn int     `json:"startColumn,omitempty" min:"0" jsonschema:"First character of startLine to return, counted from 1, to continue a very long line"`
+	Encoding    string  `json:"encoding,omitempty" jsonschema:"Such as windows-1252. Needed only when a result asks for it"`
 }
 
-func (a readArgs) hasRange() bool { return a.StartLine != 0 || a.EndLine != 0 || a.StartColumn != 0 }
-
-func (a readArgs) validate() error {
-	switch {
-	case a.Head != nil && a.Tail != nil:
-		return errors.New("cannot specify both head and tail")
-	case (a.Head != nil || a.Tail != nil) && a.hasRange():
-		return errors.New("head and tail cannot be combined with startLine, endLine or startColumn")
-	case a.EndLine != 0 && a.EndLine < a.StartLine:
-		return fmt.Errorf("endLine %d is before startLine %d", a.EndLine, a.StartLine)
+// selection returns the lines that are wanted: a span, or that many from the end. Models fill in every argument, so
+// a count of 0 or less is no count, and a start at 1 is no start. Fractions round as in the reference server.
+func (a readArgs) selection() (want span, tail int, err error) {
+	const most = 1 << 53
+	want = span{first: max(1, a.StartLine), column: max(1, a.StartColumn), last: math.MaxInt}
+	if a.EndLine > 0 {
+		want.last = a.EndLine
 	}
-	return nil
+	switch {
+	case a.Head > 0 && a.Tail > 0:
+		err = errors.New("cannot specify both head and tail; make two calls")
+	case a.Tail > 0 && (want.first > 1 || want.column > 1 || a.EndLine > 0):
+		err = errors.New("tail cannot be combined with startLine, endLine or startColumn")
+	case want.last < want.first:
+		err = fmt.Errorf("endLine %d is before startLine %d", a.EndLine, a.StartLine)
+	case a.Tail > 0:
+		tail = max(1, int(min(a.Tail, most)))
+	case a.Head > 0:
+		want.last = min(want.last, min(want.first, most)-1+int(math.Ceil(min(a.Head, most))))
+	default:
+		want.verbatim = want.first == 1 && want.column == 1 && want.last == math.MaxInt
+	}
+	return want, tail, err
 }
 
 func (s *server) readText(ctx context.Context, a readArgs) (string, error) {
@@ -44,7 +54,8 @@ func (s *server) readText(ctx context.Context, a readArgs) (string, error) {
 }
 
 func (s *server) readUpTo(ctx context.Context, a readArgs, limit int) (string, error) {
-	if err := a.validate(); err != nil {
+	want, tail, err := a.selection()
+	if err != nil {
 		return "", err
 	}
 	p, err := s.resolve(a.Path)
@@ -56,35 +67,24 @@ func (s *server) readUpTo(ctx context.Context, a readArgs, limit int) (string, e
 		return "", explain(err, p)
 	}
 	defer t.file.Close()
-	text, err := t.read(ctx, a, limit)
-	if err == nil {
-		text, err = t.check(text)
-	}
+	text, err := t.read(ctx, want, tail, limit)
 	if err != nil {
 		return "", explain(err, p)
 	}
 	return text, nil
 }
 
-func (t *textFile) read(ctx context.Context, a readArgs, limit int) (string, error) {
-	want := span{first: max(1, a.StartLine), column: max(1, a.StartColumn), last: cmp.Or(a.EndLine, math.MaxInt)}
-	switch {
-	case a.Head != nil:
-		want.last = *a.Head
-	case a.Tail != nil:
-		if *a.Tail == 0 {
-			return "", nil
-		}
-		if r, ok := t.nearEnd(ctx, *a.Tail, limit); ok {
-			return want.read(r, limit)
+func (t *textFile) read(ctx context.Context, want span, tail, limit int) (string, error) {
+	if tail > 0 {
+		if r, ok := t.nearEnd(ctx, tail, limit); ok {
+			// These lines fit but for bytes that grow as they are made readable, and a cut could not name its line.
+			return want.read(r, t.format, utf8.UTFMax*limit)
 		}
 		total, err := t.lines(ctx).skip(math.MaxInt)
 		if err != nil {
 			return "", err
 		}
-		want.first = max(1, total-*a.Tail+1)
-	default:
-		want.verbatim = !a.hasRange()
+		want.first = max(1, total-tail+1)
 	}
 	r := t.lines(ctx)
 	skipped, err := r.skip(want.first - 1)
@@ -95,7 +95,7 @@ func (t *textFile) read(ctx context.Context, a readArgs, limit int) (string, err
 		return "", fmt.Errorf("startLine %d is past the end: the file has %d lines", want.first, skipped)
 	}
 	r.skipChars(want.column - 1)
-	return want.read(r, limit)
+	return want.read(r, t.format, limit)
 }
 
 // A span is a run of lines. Unless verbatim, they are joined by "\n" and the
@@ -106,8 +106,9 @@ type span struct {
 }
 
 // read returns the span, at whose start r stands, or as much as fits in limit.
-func (s span) read(r lineReader, limit int) (string, error) {
+func (s span) read(r lineReader, f format, limit int) (string, error) {
 	var text strings.Builder
+	badBytes := false
 	for n := s.first; n <= s.last; n++ {
 		line, err := r.next(limit + utf8.UTFMax)
 		if errors.Is(err, io.EOF) {
@@ -115,6 +116,8 @@ func (s span) read(r lineReader, limit int) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
+		badBytes = badBytes || !utf8.ValidString(serve.Head(line, limit))
+		line = f.readable(line)
 		if !s.verbatim {
 			line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 			if n > s.first {
@@ -133,9 +136,9 @@ func (s span) read(r lineReader, limit int) (string, error) {
 		if s.last != math.MaxInt {
 			rest += fmt.Sprintf(", endLine: %d", s.last)
 		}
-		return text.String() + cutNote("Call read_text_file with %s for the rest.", rest), nil
+		return text.String() + cutNote("Call read_text_file with %s for the rest.", rest) + f.caveat(badBytes), nil
 	}
-	return text.String(), nil
+	return text.String() + f.caveat(badBytes), nil
 }
 
 type readManyArgs struct {
@@ -152,7 +155,9 @@ func (s *server) readMany(ctx context.Context, a readManyArgs) (string, error) {
 	room := s.limit
 	for i, path := range a.Paths {
 		if i > 0 && room < leastRoom {
-			return strings.Join(parts, "\n---\n") + cutNote("The last %d paths, from %s on, were not read; call again with those.", len(a.Paths)-i, serve.Head(path, 200)), nil
+			note := cutNote("The last %d paths, from %s on, were not read; call again with those.",
+				len(a.Paths)-i, brief(path))
+			return strings.Join(parts, "\n---\n") + note, nil
 		}
 		text, err := s.readUpTo(ctx, readArgs{Path: path}, max(room-len(path), leastRoom))
 		if ctx.Err() != nil {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +15,9 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/lowcache/mcp-box/servers/internal/serve"
 	"github.com/lowcache/mcp-box/servers/internal/servetest"
 )
 
@@ -65,19 +69,29 @@ func TestSavedForms(t *testing.T) {
 	}
 }
 
-func TestUnknownEncodingsAreRefusedByName(t *testing.T) {
+func TestUndeclaredEncodings(t *testing.T) {
 	for content, want := range map[string]string{
-		"a caf\xe9\n": "Latin-1", utf16le("a text\n"): `"utf-16le"`, utf16be("a text\n"): `"utf-16be"`,
 		"\xff\xfe\x00\x00a\x00\x00\x00": "UTF-32", "a\x00\x00\x00\x01": "read_media_file",
 	} {
+		contains(t, start(t, files{"a": content}).Fail("read_text_file", args{"path": "a"}), want)
+	}
+	// A guess is good enough to read by, but not to write.
+	for content, want := range map[string]string{
+		"a caf\xe9\n": `"windows-1252"`, utf16le("a café\n"): "utf-16le", utf16be("a café\n"): "utf-16be",
+	} {
 		f := start(t, files{"a": content})
-		contains(t, f.Fail("read_text_file", args{"path": "a"}), want)
-		contains(t, f.Fail("edit_file", edits("a", "a", "b")), want)
+		contains(t, f.OK("read_text_file", args{"path": "a"}), "a café\n\n\n[", want)
+		contains(t, f.OK("read_multiple_files", args{"paths": []string{"a"}}), "a café\n", want)
+		contains(t, f.Fail("edit_file", edits("a", "caf", "thé")), want)
 		equal(t, f.onDisk("a"), content)
 	}
+	ascii := start(t, files{"a": "one\ncaf\xe9\n"})
+	contains(t, ascii.OK("edit_file", edits("a", "one", "two")), "+two\n café\n", "not UTF-8")
+	equal(t, ascii.onDisk("a"), "two\ncaf\xe9\n")
+
 	f := start(t, files{"latin": "caf\xe9\n", "japanese": "\x93\xfa\x96\x7b", "broken": "\xff\xfea\x00\x00\xd8"})
 	equal(t, f.OK("read_text_file", args{"path": "japanese", "encoding": "shift_jis"}), "日本")
-	equal(t, f.OK("read_text_file", args{"path": "latin", "encoding": "utf-8"}), "caf\ufffd\n")
+	contains(t, f.OK("read_text_file", args{"path": "latin", "encoding": "utf-8"}), "caf\ufffd\n", "shown as U+FFFD")
 	contains(t, f.Fail("read_text_file", args{"path": "latin", "encoding": "klingon"}), "unknown encoding")
 	contains(t, f.Fail("edit_file", edits("broken", "a", "b")), "not valid utf-16le")
 	contains(t, f.Fail("edit_file", with(edits("latin", "caf", "日"), "encoding", "latin1")), "cannot hold '日'")
@@ -97,7 +111,10 @@ func TestLineSelection(t *testing.T) {
 		want string
 	}{
 		{args{"path": "ab", "tail": 1}, "b"}, {args{"path": "bare", "tail": 1}, "b"}, {args{"path": "blank", "tail": 2}, "a\n"},
-		{args{"path": "ab", "head": 0}, ""}, {args{"path": "ab", "tail": 0}, ""}, {args{"path": "empty", "tail": 3}, ""},
+		{args{"path": "ab", "head": -1}, "a\nb\n"}, {args{"path": "ab", "head": 1, "tail": -1, "endLine": -1}, "a"},
+		{args{"path": "ab", "head": 1, "startLine": 2}, "b"}, {args{"path": "ab", "head": 1e300}, "a\nb"},
+		{args{"path": "ab", "tail": 1, "startLine": 1, "startColumn": 1}, "b"}, {args{"path": "ab", "tail": 0.5}, "b"},
+		{args{"path": "empty", "tail": 3}, ""},
 		{args{"path": "ab", "head": 9}, "a\nb"}, {args{"path": "ab", "tail": 9}, "a\nb"},
 		{args{"path": "ab", "head": nil, "tail": nil, "startLine": nil}, "a\nb\n"},
 		{args{"path": "ab", "startLine": 2}, "b"}, {args{"path": "ab", "endLine": 1}, "a"},
@@ -107,8 +124,8 @@ func TestLineSelection(t *testing.T) {
 		equal(t, f.OK("read_text_file", c.args), c.want)
 	}
 	for want, a := range map[string]args{
-		"both": {"head": 1, "tail": 1}, "combined": {"head": 1, "startLine": 1}, "before": {"startLine": 2, "endLine": 1},
-		"has 2 lines": {"startLine": 3}, "head": {"head": -1},
+		"both": {"head": 1, "tail": 1}, "combined": {"tail": 1, "startLine": 2}, "before": {"startLine": 2, "endLine": 1},
+		"has 2 lines": {"startLine": 3},
 	} {
 		contains(t, f.Fail("read_text_file", with(a, "path", "ab")), want)
 	}
@@ -163,13 +180,56 @@ func TestSpecialAndHugeFiles(t *testing.T) {
 	contains(t, f.Fail("list_directory", args{"path": "fifo"}), "not a directory")
 	contains(t, f.OK("get_file_info", args{"path": "fifo"}), "isFile: false")
 	contains(t, f.OK("read_text_file", args{"path": "huge"}), "startLine: 9601")
-	contains(t, f.Fail("read_media_file", args{"path": "huge"}), "16.00 GB", "limit of 3.50 MB")
+	contains(t, f.Fail("read_media_file", args{"path": "huge"}), "16.00 GB", "limit of 7.00 MB")
 	contains(t, f.Fail("edit_file", edits("huge", "a", "b")), "limit of 16.00 MB")
 	files{"tall": "a" + strings.Repeat("\n", maxEditLines+1)}.create(t, f.dir)
 	contains(t, f.Fail("edit_file", edits("tall", "a", "b")), "at most 1000000 lines")
-	must(t, os.Truncate(f.dir+"/huge", maxMedia))
-	if res := f.Call("read_media_file", args{"path": "huge"}); res.IsError {
-		t.Error(servetest.Text(res))
+}
+
+func TestMediaOfEverySize(t *testing.T) {
+	f := start(t, files{"a.png": ""})
+	data, err := json.Marshal(f.Call("read_media_file", args{"path": "a.png"}).Content)
+	must(t, err)
+	contains(t, string(data), `"type":"resource"`, `"blob":""`)
+	for size, repeated := range map[int]bool{1: true, maxMediaTwice: true, maxMediaTwice + 1: false, serve.MaxBinary: false} {
+		must(t, os.Truncate(f.dir+"/a.png", int64(size)))
+		res := f.Call("read_media_file", args{"path": "a.png"})
+		if image, ok := res.Content[0].(*mcp.ImageContent); !ok || len(image.Data) != size {
+			t.Fatalf("%d bytes: %s", size, servetest.Text(res))
+		}
+		structured := res.StructuredContent.(map[string]any)
+		equal(t, fmt.Sprint(len(structured["content"].([]any)) == 1, structured["note"] == nil), fmt.Sprint(repeated, repeated))
+	}
+}
+
+func TestColumnsFarIntoALine(t *testing.T) {
+	line := strings.Repeat("é日x", 100_000)
+	f := start(t, files{"a": "first\n" + line + "end\nlast"})
+	equal(t, f.OK("read_text_file", args{"path": "a", "startLine": 2, "startColumn": 299_999}), "日xend\nlast")
+	contains(t, f.OK("read_text_file", args{"path": "a", "tail": 2}), "é日x", "startLine: 2, startColumn: 24001")
+	equal(t, f.OK("read_text_file", args{"path": "a", "startLine": 3}), "last")
+}
+
+// Models send every argument, with the emptiest value of its type for those that they do not mean.
+func TestFilledInArgumentsChangeNothing(t *testing.T) {
+	needProgram(t, "rg")
+	content := files{"d/x": "secret\nmore\n", "d/y": "", "d/w": ""}
+	listed, err := start(t, nil).ListTools(t.Context(), nil)
+	must(t, err)
+	for _, tool := range listed.Tools {
+		plain, filled := callsOn("d")[tool.Name], callsOn("d")[tool.Name]
+		if plain == nil || tool.Name == "get_file_info" {
+			continue
+		}
+		for name, property := range tool.InputSchema.(map[string]any)["properties"].(map[string]any) {
+			if filled[name] == nil {
+				empty := args{"string": "", "integer": 0, "number": 0, "boolean": false, "array": []string{""}}
+				filled[name] = empty[property.(map[string]any)["type"].(string)]
+			}
+		}
+		a, b := start(t, content), start(t, content)
+		equal(t, strings.ReplaceAll(b.OK(tool.Name, filled), b.dir, a.dir), a.OK(tool.Name, plain))
+		equal(t, snapshot(t, b.dir, false), snapshot(t, a.dir, false))
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/servers/internal/servetest"
 	"github.com/lowcache/mcp-box/tests/npm"
@@ -74,6 +75,7 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 		"a.txt": "one\ntwo\nthree", "long.txt": long, "crlf.txt": "a\r\nb\r\n", "empty.txt": "", "my café.md": "日本語 <&>\n```go\n",
 		"B.txt": strings.Repeat("x", 1152), "_under": "", ".hidden": "h", "z10": "", "z9": "", "Zebra": "", "éa": "", "void/": "",
 		"src/main.go": "func f() {\n    a()\n    b()\n}\n", "src/.env": "", `src/q"uote`: "", "src/deep/x.go": "", "src/node_modules/m/i.js": "",
+		"odd/[id].js": "", "odd/{{name}}": "", "odd/(group)/a(1)": "", "odd/[a": "", "odd/z01": "", "odd/a,b": "",
 		"node_modules/n.js": "", "links/in": "-> ../a.txt", "links/dir": "-> ../src", "../outside": "secret",
 		"media/a.PNG": "\x89PNG\x00", "media/a.mp3": "ID3", "media/a b.bin": "\x00\x01", "media/a.svg": "<svg/>",
 	})
@@ -85,12 +87,19 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 	}
 	each("read_text_file", "a.txt", "crlf.txt", "empty.txt", "my café.md", "my cafe\u0301.md", "links/in", "links/dir/main.go", "src/../a.txt", "missing", "src", "../outside")
 	each("read_file", "a.txt")
-	each("read_media_file", "media/a.PNG", "media/a.mp3", "media/a b.bin", "media/a.svg", "missing")
+	each("read_media_file", "media/a.PNG", "media/a.mp3", "media/a b.bin", "media/a.svg", "empty.txt", "missing")
 	each("list_directory", ".", "", "src/", "void", "links", "links/dir", "a.txt", "missing", "..")
 	each("list_directory_with_sizes", ".", "void", "media")
 	each("directory_tree", ".", "void", "src", "a.txt")
 	each("get_file_info", "a.txt", "src", "links/in", "missing")
-	for _, pattern := range []string{"*.txt", "**/*.go", "*", "**", "src/**", "src/*", "**/*.{go,js}", "**/.*", "[a-c]*", "?.txt", "main", "**/deep", "!**/*.txt", "**.go", "*/*/*", "**/node_modules/**"} {
+	for _, pattern := range []string{
+		"*.txt", "**/*.go", "*", "**", "src/**", "src/*", "**/*.{go,js}", "**/.*", "[a-c]*", "?.txt", "main", "**/deep",
+		"!**/*.txt", "**.go", "*/*/*", "**/node_modules/**", "!!*.txt", "src//*.go", "**/**/x.go", "**/src/**/*.js",
+		"*.@(txt|md)", "**/*.+(go|js)", "z+([0-9])", "z?(1)0", "*(z|1|0)", "src/!(*.go|deep)", "**/!(main).go",
+		"@(a|@(B|long)).txt", "z{8..10}", "z{10..0..5}", "odd/z{00..02}", "{a..c}*", "{src/{deep/,}*.go,*.md}",
+		"z[[:digit:]]", "[!a-z]*", "[^a-z]*", "[]a].txt", `[\a].txt`, `odd/\[id\].js`, "odd/[id].js", "odd/[a",
+		"odd/{{name}}", "odd/(group)/*", "**/a(1)", `odd/{a\,b,c}`, "odd/{*", "*.{txt}", "*é*",
+	} {
 		calls = append(calls,
 			toolCall{"search_files", args{"path": ".", "pattern": pattern}},
 			toolCall{"search_files", args{"path": ".", "pattern": "**", "excludePatterns": []string{pattern}}},
@@ -99,6 +108,12 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 	calls = append(calls, []toolCall{
 		{"read_text_file", args{"path": "a.txt", "head": 2}}, {"read_text_file", args{"path": "long.txt", "head": 99}},
 		{"read_text_file", args{"path": "a.txt", "tail": 2}}, {"read_text_file", args{"path": "a.txt", "head": 1, "tail": 1}},
+		{"read_text_file", args{"path": "a.txt", "head": 2, "tail": 0}}, {"read_text_file", args{"path": "a.txt", "head": 0}},
+		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 2}}, {"read_text_file", args{"path": "a.txt", "head": 1.5}},
+		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 0}}, {"read_text_file", args{"path": "a.txt", "tail": 1.5}},
+		{"search_files", args{"path": ".", "pattern": "*", "excludePatterns": []string{""}}},
+		{"search_files", args{"path": ".", "pattern": ""}},
+		{"edit_file", edits("empty.txt", "", "first\n")}, {"edit_file", edits("a.txt", "", "")},
 		{"read_text_file", args{}}, {"read_multiple_files", args{"paths": []string{}}},
 		{"read_multiple_files", args{"paths": []string{"a.txt", "missing", "empty.txt", "../outside"}}},
 		{"list_directory_with_sizes", args{"path": ".", "sortBy": "size"}}, {"list_directory_with_sizes", args{"path": ".", "sortBy": "age"}},
@@ -125,18 +140,19 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 // Each of these is in the manual's list of differences.
 func TestDeliberateDifferences(t *testing.T) {
 	ours, reference := bothSides(t, files{
-		"ab": "a\nb\n", "twice": "a a", "crlf": "a\r\nb\r\n", "bom": "\ufeffa", "latin": "caf\xe9", "wide": utf16le("\ufeffa"),
+		"empty.png": "",
+		"ab":        "a\nb\n", "twice": "a a", "crlf": "a\r\nb\r\n", "bom": "\ufeffa", "latin": "caf\xe9", "wide": utf16le("\ufeffa"),
 		"links/out": "-> ../../outside", "../outside": "secret", "large": strings.Repeat("line\n", 20000), "nested": "  a\n    b\n",
 	})
 	for _, c := range []toolCall{
-		{"read_text_file", args{"path": "ab", "tail": 1}}, {"read_text_file", args{"path": "ab", "head": 0}},
+		{"read_text_file", args{"path": "ab", "tail": 1}}, {"read_text_file", args{"path": "ab", "head": -1}},
 		{"read_text_file", args{"path": "crlf", "head": 1}}, {"read_text_file", args{"path": "ab", "head": nil}},
 		{"read_text_file", args{"path": "ab", "lines": 1}},
 		{"read_text_file", args{"path": "bom"}}, {"read_text_file", args{"path": "latin"}}, {"read_text_file", args{"path": "wide"}},
 		{"read_text_file", args{"path": "large"}}, {"edit_file", edits("twice", "a", "b")}, {"edit_file", edits("ab", "", "x")},
-		{"edit_file", edits("nested", " a\n   b", " a\n   c")},
+		{"read_media_file", args{"path": "empty.png"}}, {"edit_file", edits("nested", " a\n   b", " a\n   c")},
 		{"list_directory_with_sizes", args{"path": "links"}}, {"search_files", args{"path": "links", "pattern": "*"}},
-		{"search_files", args{"path": ".", "pattern": "@(ab|bom)"}}, {"move_file", args{"source": "links/out", "destination": "out"}},
+		{"search_files", args{"path": ".", "pattern": "!(ab|bom)"}}, {"move_file", args{"source": "links/out", "destination": "out"}},
 	} {
 		if got := ours.answer(t, c.tool, c.args); got == reference.answer(t, c.tool, c.args) {
 			t.Errorf("%s %v: both answer %s", c.tool, c.args, got)
@@ -171,7 +187,7 @@ func TestEveryReferenceToolIsOffered(t *testing.T) {
 		got := ourSchemas[name]
 		equal(t, fmt.Sprint(name, got.Required), fmt.Sprint(name, want.Required))
 		for argument, p := range want.Properties {
-			equal(t, argument+" "+got.Properties[argument].Type, argument+" "+strings.Replace(p.Type, "number", "integer", 1))
+			equal(t, argument+" "+got.Properties[argument].Type, argument+" "+p.Type)
 		}
 		hints := func(a *mcp.ToolAnnotations) string {
 			if a.ReadOnlyHint {
@@ -181,4 +197,24 @@ func TestEveryReferenceToolIsOffered(t *testing.T) {
 		}
 		equal(t, hints(ourTools[name].Annotations), hints(tools[name].Annotations))
 	}
+}
+
+func TestMediaSchemaNamesTheReferencesBlocks(t *testing.T) {
+	blocks := func(s side) (described string) {
+		listed, err := s.ListTools(t.Context(), nil)
+		must(t, err)
+		data, err := json.Marshal(listed.Tools)
+		must(t, err)
+		const path = `#(name=="read_media_file").outputSchema.properties.content.items.anyOf`
+		for _, block := range gjson.GetBytes(data, path).Array() {
+			for _, part := range []string{"properties.type.enum.0", "properties.type.const", "properties.type.enum.1",
+				"required", "properties.resource.required"} {
+				described += block.Get(part).Raw
+			}
+		}
+		return described
+	}
+	ours, reference := bothSides(t, nil)
+	equal(t, blocks(ours), blocks(reference))
+	contains(t, blocks(ours), "image", "audio", "blob")
 }

@@ -23,6 +23,9 @@ func replace(text, oldText, newText string) (string, error) {
 		return s
 	}
 	view, oldText, newText := toLF(text), toLF(oldText), toLF(newText)
+	if oldText == "" && (text == "" || newText == "") { // there is no doubt about the place
+		return text + newText, nil
+	}
 	if oldText == "" {
 		return "", errors.New("oldText is empty; to insert, quote a neighbouring line in both oldText and newText")
 	}

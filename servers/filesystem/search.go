@@ -32,14 +32,14 @@ func (s *server) searchFiles(ctx context.Context, a searchArgs) (string, error) 
 	}
 	out := page{offset: a.Offset, limit: s.limit}
 	dir, deepest := strings.TrimSuffix(p.String(), "/")+"/", wanted.depth()
-	note, err := walk(ctx, p, func(_ fs.DirEntry, rel string, depth int) error {
-		if excluded.match(rel) {
+	note, err := walk(ctx, p, func(at stop) error {
+		if excluded.match(at.rel) {
 			return fs.SkipDir
 		}
-		if wanted.match(rel) && !out.add(printable(dir+rel)) {
+		if wanted.match(at.rel) && !out.add(printable(dir+at.rel)) {
 			return fs.SkipAll
 		}
-		if depth >= deepest {
+		if at.depth >= deepest {
 			return fs.SkipDir
 		}
 		return nil

@@ -68,45 +68,26 @@ func TestVeryDeepDirectoriesAreReported(t *testing.T) {
 	contains(t, f.OK("directory_tree", args{"path": "."}), "truncated")
 }
 
-func TestBadGlobs(t *testing.T) {
-	f := start(t, nil)
-	for pattern, want := range map[string]string{"[a": "unmatched", "*.@(a|b)": "{a,b}", strings.Repeat("{,}", 30): "too many"} {
-		contains(t, f.Fail("search_files", args{"path": ".", "pattern": pattern}), want)
-	}
-}
-
-func TestSearchContent(t *testing.T) {
-	needProgram(t, "rg")
-	f := start(t, files{
-		".gitignore": "*.log\nbuild/\n", "a.log": "needle", "build/b.go": "needle", ".git/config": "needle",
-		"../outside": "needle", "link": "-> ../outside", "binary": "needle\x00", "empty/": "",
-		".hidden": "Needle\r\n", "src/a.go": "1\nneedle\n3\n4\n5\n6\nneedle\n", "wide.txt": utf16le("\ufeffneedle é\r\n"),
-		"latin.txt": "caf\xe9\n", "-flag": "--files\n", "long": "start" + strings.Repeat("x", 1<<20),
-		"late/a": "early\n" + strings.Repeat("x\n", 100000) + "\x00", "late/b": "early\n",
+func TestHugeDirectories(t *testing.T) {
+	f := start(t, files{"a": "1", "B": "22", "c": "", "d/x": ""})
+	t.Run("too many entries", func(t *testing.T) {
+		set(t, &maxEntries, 3)
+		for _, tool := range []string{"list_directory", "list_directory_with_sizes", "directory_tree", "search_files"} {
+			contains(t, f.OK(tool, callsOn(".")[tool]), "more than 3 entries")
+		}
 	})
-	for _, c := range []struct {
-		args args
-		want string
-	}{
-		{args{"pattern": "needle"}, "src/a.go:2:needle\nsrc/a.go:7:needle\nwide.txt:1:needle é"},
-		{args{"pattern": "^needle$", "ignoreCase": true, "glob": "!*.go"}, ".hidden:1:Needle"},
-		{args{"pattern": "needle", "glob": "*.log"}, noMatches},
-		{args{"pattern": "needle", "glob": "*.log", "includeIgnored": true}, "a.log:1:needle"},
-		{args{"pattern": "needle", "glob": "src/**/*.go", "contextLines": 1}, "src/a.go-1-1\nsrc/a.go:2:needle\nsrc/a.go-3-3\n--\nsrc/a.go-6-6\nsrc/a.go:7:needle"},
-		{args{"pattern": "ne+dle", "path": "a.log"}, "a.log:1:needle"},
-		{args{"pattern": "--files", "path": "-flag"}, "-flag:1:--files"},
-		{args{"pattern": "café", "encoding": "latin1"}, "latin.txt:1:café"},
-		{args{"pattern": "caf"}, `latin.txt:1:caf\xe9`},
-		{args{"pattern": "early", "glob": "b"}, "late/b:1:early"},
-		{args{"pattern": "a", "path": "empty"}, noMatches},
-	} {
-		equal(t, strings.ReplaceAll(f.OK("search_content", c.args), f.dir+"/", ""), c.want)
-	}
-	if got := f.OK("search_content", args{"pattern": "start"}); len(got) > 1000 || !strings.Contains(got, "long:1:startx") {
-		t.Errorf("a long line came back as %.1100q", got)
-	}
-	contains(t, f.Fail("search_content", args{"pattern": "("}), "unclosed group")
-	contains(t, f.Fail("search_content", args{"pattern": ""}), "empty")
+	t.Run("no time to walk", func(t *testing.T) {
+		set(t, &searchTime, 0)
+		needProgram(t, "rg")
+		for _, tool := range []string{"directory_tree", "search_files"} {
+			contains(t, f.OK(tool, callsOn(".")[tool]), "Stopped after")
+		}
+		contains(t, f.OK("search_content", args{"pattern": ".", "includeIgnored": true}), "Stopped after")
+	})
+	t.Run("no time to measure", func(t *testing.T) {
+		set(t, &measureTime, 0)
+		contains(t, f.OK("list_directory_with_sizes", args{"path": "."}), " ?\n", "Total: 3 files", "sizes of 3 files")
+	})
 }
 
 // BenchmarkWalk lifts the size limit, so that every file is in the answer.

@@ -12,11 +12,18 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 )
 
-// openRegular opens p for reading without ever waiting on a FIFO or a device.
+// neverWait keeps an open from waiting on a FIFO or a device.
+const neverWait = syscall.O_NONBLOCK | syscall.O_NOCTTY
+
 func openRegular(p place) (*os.File, int64, error) {
-	file, err := p.root.OpenFile(p.rel, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	return asRegular(p.root.OpenFile(p.rel, os.O_RDONLY|neverWait, 0))
+}
+
+// asRegular passes on a file that was just opened, with its size, if it is a regular one.
+func asRegular(file *os.File, err error) (*os.File, int64, error) {
 	if errors.Is(err, syscall.ENXIO) {
 		return nil, 0, errSpecial
 	} else if err != nil {
@@ -60,21 +67,34 @@ func openText(p place, encoding string) (*textFile, error) {
 		return nil, err
 	}
 	t := &textFile{file: file, size: size}
-	sample, err := io.ReadAll(io.LimitReader(file, sampleSize))
-	if err == nil {
-		t.format, err = detect(sample, encoding)
-	}
-	if err == nil {
-		sample, err = io.ReadAll(t.reader(bytes.NewReader(sample), int64(len(sample))))
-	}
-	if err != nil {
+	if err := t.recognise(encoding); err != nil {
 		file.Close()
 		return nil, err
 	}
-	t.sample = string(sample)
+	return t, nil
+}
+
+// recognise works out the format and the line ending from the start of the file.
+func (t *textFile) recognise(encoding string) error {
+	sample := make([]byte, min(t.size, sampleSize))
+	n, err := t.file.ReadAt(sample, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if t.format, err = detect(sample[:n], encoding); err != nil {
+		return err
+	}
+	var text strings.Builder
+	text.Grow(n)
+	if t.codec == nil {
+		text.Write(sample[len(t.bom):n])
+	} else if _, err := io.Copy(&text, t.reader(bytes.NewReader(sample), int64(n))); err != nil {
+		return err
+	}
+	t.sample = text.String()
 	ending := lineEnding(t.sample)
 	t.eol = ending[len(ending)-1]
-	return t, nil
+	return nil
 }
 
 // A lineReader reads UTF-8 text until its context ends.
@@ -88,17 +108,17 @@ func (t *textFile) lines(ctx context.Context) lineReader {
 	return lineReader{ctx, bufio.NewReaderSize(t.reader(t.file, t.size), sampleSize), t.eol}
 }
 
-// next returns the first keep bytes of the next line, which include its ending
-// if they reach it, or io.EOF.
-func (r lineReader) next(keep int) (string, error) {
+// next returns the next line with its ending, or io.EOF. It stops in mid-line once it has more than enough bytes.
+func (r lineReader) next(enough int) (string, error) {
 	var line strings.Builder
-	for seen := false; r.ctx.Err() == nil; seen = true {
+	for r.ctx.Err() == nil {
 		part, err := r.ReadSlice(r.eol)
-		line.Write(part[:min(len(part), keep-line.Len())])
-		if errors.Is(err, io.EOF) && (seen || len(part) > 0) {
-			err = nil
-		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
+		line.Write(part)
+		full := errors.Is(err, bufio.ErrBufferFull)
+		switch {
+		case full && line.Len() > enough, errors.Is(err, io.EOF) && line.Len() > 0:
+			return line.String(), nil
+		case !full:
 			return line.String(), err
 		}
 	}
@@ -107,18 +127,37 @@ func (r lineReader) next(keep int) (string, error) {
 
 // skip passes over up to n lines and returns how many there were.
 func (r lineReader) skip(n int) (int, error) {
-	for i := range n {
-		if _, err := r.next(0); errors.Is(err, io.EOF) {
-			return i, nil
-		} else if err != nil {
-			return i, err
+	skipped, midLine := 0, false
+	for skipped < n && r.ctx.Err() == nil {
+		part, err := r.ReadSlice(r.eol)
+		switch {
+		case err == nil:
+			skipped, midLine = skipped+1, false
+		case errors.Is(err, bufio.ErrBufferFull):
+			midLine = true
+		case !errors.Is(err, io.EOF):
+			return skipped, err
+		case midLine || len(part) > 0:
+			return skipped + 1, nil
+		default:
+			return skipped, nil
 		}
 	}
-	return n, nil
+	return skipped, r.ctx.Err()
 }
 
 // skipChars passes over up to n characters, but not the end of the line.
 func (r lineReader) skipChars(n int) {
+	// Whole buffers first, since a column can be hundreds of megabytes in.
+	for n > r.Size() && r.ctx.Err() == nil {
+		chunk, err := r.Peek(r.Size())
+		if err != nil || bytes.IndexByte(chunk, r.eol) >= 0 {
+			break
+		}
+		chunk = chunk[:runeStart(chunk, len(chunk)-1)]
+		n -= utf8.RuneCount(chunk)
+		_, _ = r.Discard(len(chunk)) // it is buffered
+	}
 	for ; n > 0 && r.ctx.Err() == nil; n-- {
 		if c, _, err := r.ReadRune(); err != nil || c == rune(r.eol) {
 			_ = r.UnreadRune()
@@ -139,7 +178,8 @@ func (t *textFile) nearEnd(ctx context.Context, n, window int) (lineReader, bool
 	}
 	at := len(end) - 1
 	for ; n > 0; n-- {
-		if at = bytes.LastIndexByte(end[:at], t.eol); at < 0 {
+		at = bytes.LastIndexByte(end[:at], t.eol)
+		if at < 0 {
 			return lineReader{}, false
 		}
 	}

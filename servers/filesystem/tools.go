@@ -48,14 +48,14 @@ func (s *server) addReaders(m *serve.Server) {
 	addText(m, s.searchFiles, reader("search_files", "Search Files",
 		"Find files and directories by a glob on their path, such as **/*.go. To search inside files, use search_content."))
 	addText(m, s.searchContent, reader("search_content", "Search Content",
-		"Find lines that match a regular expression, as path:line:text. Skips binary files, .git and what .gitignore excludes."))
+		"Find lines that match a regular expression, as path:line:text. Skips binary files, .git and what .gitignore excludes, and says so."))
 	addText(m, s.fileInfo, reader("get_file_info", "Get File Info",
 		"Show the size, times, type and permissions of a file or directory."))
 	addText(m, s.listAllowed, reader("list_allowed_directories", "List Allowed Directories",
 		"List the directories that these tools can reach."))
 
 	media := reader("read_media_file", "Read Media File", "Read an image, audio or other binary file as base64, with its MIME type.")
-	media.OutputSchema = contentSchema(&jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "object"}})
+	media.OutputSchema = contentSchema(mediaSchema())
 	serve.AddTool(m, media, s.readMedia)
 }
 

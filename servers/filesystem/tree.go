@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -19,10 +20,10 @@ func (s *server) tree(ctx context.Context, a treeArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	patterns := a.ExcludePatterns
+	patterns := slices.Clone(a.ExcludePatterns)
 	for _, pattern := range a.ExcludePatterns {
-		if !strings.Contains(pattern, "*") {
-			patterns = append(patterns, "**/"+pattern)
+		if pattern != "" && !strings.Contains(pattern, "*") {
+			patterns = append(patterns, "**/"+strings.TrimSuffix(pattern, "/"))
 		}
 	}
 	excluded, err := parseGlobs(patterns)
@@ -31,20 +32,21 @@ func (s *server) tree(ctx context.Context, a treeArgs) (string, error) {
 	}
 	t := tree{limit: s.limit, depth: maxDepth}
 	top, next := 0, 0
-	note, err := walk(ctx, p, func(entry fs.DirEntry, rel string, depth int) error {
-		if depth > t.depth || excluded.match(rel) {
+	note, err := walk(ctx, p, func(at stop) error {
+		if at.depth > t.depth || excluded.match(at.rel) {
 			return fs.SkipDir
 		}
-		if depth == 1 {
-			if top++; top <= a.Offset {
+		if at.depth == 1 {
+			top++
+			if top <= a.Offset {
 				return fs.SkipDir
 			}
 		}
-		if !t.add(node{jsonEscaper.Replace(printable(entry.Name())), depth, entry.IsDir()}) {
+		if !t.add(node{jsonEscaper.Replace(printable(at.name)), at.depth, at.kind.IsDir()}) {
 			next = top - 1
 			return fs.SkipAll
 		}
-		if depth >= t.depth && t.depth < maxDepth {
+		if at.depth >= t.depth && t.depth < maxDepth {
 			return fs.SkipDir
 		}
 		return nil
@@ -122,7 +124,8 @@ func (t *tree) writeArray(b *strings.Builder, nodes []node, depth int, newline s
 	before := "["
 	for len(nodes) > 0 && nodes[0].depth >= depth {
 		n := nodes[0]
-		if nodes = nodes[1:]; n.depth > depth {
+		nodes = nodes[1:]
+		if n.depth > depth {
 			continue
 		}
 		write(before, newline, "  {", newline, `    "name": "`, n.name, `",`, newline)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -22,42 +23,62 @@ type writeArgs struct {
 	Encoding string `json:"encoding,omitempty" jsonschema:"Encoding to write. By default an existing file keeps its own, and a new one is UTF-8"`
 }
 
-func (s *server) write(_ context.Context, a writeArgs) (string, error) {
+func (s *server) write(ctx context.Context, a writeArgs) (string, error) {
 	p, err := s.resolve(a.Path)
 	if err != nil {
 		return "", err
 	}
-	data, err := encodeLike(p, a.Content, a.Encoding)
-	if err == nil {
-		err = save(p, data)
-	}
+	err = untilFresh(func() error {
+		old, err := lock(ctx, p)
+		if err == nil {
+			defer old.Close()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		data, err := encodeLike(old, a.Content, a.Encoding)
+		if err != nil {
+			return err
+		}
+		return update{place: p, data: data, old: old}.save()
+	})
 	if err != nil {
 		return "", explainWrite(err, p)
 	}
-	return "Successfully wrote to " + a.Path, nil
+	return "Successfully wrote to " + a.Path + s.ifTemporary(p), nil
 }
 
-// encodeLike stores content the way the text file at p, if any, is stored.
+// ifTemporary returns a note if a change to p ends with the sandbox.
+func (s *server) ifTemporary(p place) string {
+	if note := s.temporary(p.String()); note != "" {
+		return remark("%s", note)
+	}
+	return ""
+}
+
+// encodeLike stores content the way the text in file, which may be nil, is stored.
 // Content that brings its own carriage returns keeps them.
-func encodeLike(p place, content, encoding string) (data []byte, err error) {
+func encodeLike(file *os.File, content, encoding string) (data []byte, err error) {
 	f := utf8Format
 	if encoding != "" {
 		if f, err = namedFormat(encoding); err != nil {
 			return nil, err
 		}
 	}
-	old, err := openText(p, encoding)
-	if errors.Is(err, errUnmarkedUTF16) {
-		return nil, err
-	} else if err != nil {
-		// There is no text to take after. If p cannot be written, save says why.
+	old := &textFile{file: file}
+	info, err := file.Stat()
+	if err == nil {
+		old.size = info.Size()
+		err = old.recognise(encoding)
+	}
+	if err != nil { // there is no text to take after
 		return f.withMark(content).encode(strings.TrimPrefix(content, byteOrderMark))
 	}
-	defer old.file.Close()
-	if !f.named && !isASCII(content) {
-		if _, err := old.check(serve.Head(old.sample, sampleSize-utf8.UTFMax)); err != nil {
-			return nil, fmt.Errorf(`%w, or pass encoding: "utf-8" to convert it`, err)
-		}
+	if err := old.certain(); err != nil {
+		return nil, err
+	}
+	sample := serve.Head(old.sample, sampleSize-utf8.UTFMax)
+	if !f.named && !isASCII(content) && !utf8.ValidString(sample) {
+		return nil, fmt.Errorf(`%w, or pass encoding: "utf-8" to convert it`, notUTF8(sample))
 	}
 	if !f.named || f.name == old.name {
 		f = old.format
@@ -88,7 +109,7 @@ func (s *server) mkdir(_ context.Context, a pathArgs) (string, error) {
 	if err := p.root.MkdirAll(p.rel, 0o777); err != nil {
 		return "", explainWrite(err, p)
 	}
-	return "Successfully created directory " + a.Path, nil
+	return "Successfully created directory " + a.Path + s.ifTemporary(p), nil
 }
 
 // entryToChange resolves a path that is to be moved, moved onto or deleted.
@@ -137,17 +158,28 @@ func (s *server) move(ctx context.Context, a moveArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	temporary := s.ifTemporary(to)
+	if temporary != "" && s.ifTemporary(from) == "" {
+		return "", fmt.Errorf("nothing was moved: %s is in the sandbox's memory, so %s would be lost for good when the "+
+			"server stops; move it within a granted folder, or call delete_file if that is meant", to, from)
+	}
+	unlock, err := lockEntry(ctx, from)
+	if err != nil {
+		return "", explain(err, from)
+	}
+	defer unlock()
+	// Checked under the lock, as another sandbox may have moved it first.
 	if _, err := from.root.Lstat(from.rel); err != nil {
 		return "", explain(err, from)
 	}
-	moved := fmt.Sprintf("Successfully moved %s to %s", a.Source, a.Destination)
+	moved := fmt.Sprintf("Successfully moved %s to %s", a.Source, a.Destination) + temporary
 	switch err := renameNoReplace(from, to); {
 	case err == nil:
 		return moved, nil
 	case errors.Is(err, fs.ErrExist):
 		return "", destinationExists(to)
 	case errors.Is(err, fs.ErrNotExist):
-		return "", fmt.Errorf("the parent directory %s does not exist; call create_directory first", to.parent())
+		return "", noParent(to)
 	case errors.Is(err, syscall.EINVAL):
 		return "", fmt.Errorf("%s cannot be moved into itself", from)
 	case errors.Is(err, syscall.EXDEV):
@@ -164,39 +196,26 @@ func destinationExists(p place) error {
 	return fmt.Errorf("destination already exists: %s; give the full new path, or call delete_file first", p)
 }
 
-func renameNoReplace(from, to place) error {
-	fromDir, err := from.parent().openDir()
-	if err != nil {
-		return err
-	}
-	defer fromDir.Close()
-	toDir, err := to.parent().openDir()
-	if err != nil {
-		return err
-	}
-	defer toDir.Close()
-	err = unix.Renameat2(int(fromDir.Fd()), from.base(), int(toDir.Fd()), to.base(), unix.RENAME_NOREPLACE)
-	if !errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.ENOSYS) {
-		return err
-	}
-	// Network file systems and some shared folders lack the flag.
-	if _, err := to.root.Lstat(to.rel); err == nil {
-		return fs.ErrExist
-	}
-	return unix.Renameat(int(fromDir.Fd()), from.base(), int(toDir.Fd()), to.base())
-}
-
 type deleteArgs struct {
 	Path      string `json:"path"`
 	Recursive bool   `json:"recursive,omitempty" jsonschema:"Delete a directory with everything in it"`
 }
 
-func (s *server) delete(_ context.Context, a deleteArgs) (string, error) {
+func (s *server) delete(ctx context.Context, a deleteArgs) (string, error) {
 	p, err := s.entryToChange(a.Path)
 	if err != nil {
 		return "", err
 	}
+	unlock, err := lockEntry(ctx, p)
+	if err != nil {
+		return "", explain(err, p)
+	}
+	defer unlock()
 	err = p.root.Remove(p.rel)
+	if errors.Is(err, syscall.ENOTEMPTY) {
+		sweep(p)
+		err = p.root.Remove(p.rel)
+	}
 	if a.Recursive && errors.Is(err, syscall.ENOTEMPTY) {
 		if err := p.root.RemoveAll(p.rel); err != nil {
 			return "", fmt.Errorf("not everything could be deleted: %w", explainWrite(err, p))
@@ -204,5 +223,5 @@ func (s *server) delete(_ context.Context, a deleteArgs) (string, error) {
 	} else if err != nil {
 		return "", explainWrite(err, p)
 	}
-	return "Successfully deleted " + a.Path, nil
+	return "Successfully deleted " + a.Path + s.ifTemporary(p), nil
 }
