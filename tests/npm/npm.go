@@ -1,25 +1,35 @@
-// Package npm installs the third-party MCP servers and the TypeScript client
+// Package npm installs the third-party MCP servers and clients
 // that tests and the benchmark run, at the versions in package-lock.json.
 package npm
 
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"testing"
 	"time"
 )
 
-var (
-	//go:embed package.json
-	manifest []byte
-	//go:embed package-lock.json
-	lock []byte
+//go:embed package*.json gemini/package*.json
+var files embed.FS
+
+// A set is a folder of files that holds a package.json and its lock.
+type set string
+
+const (
+	servers set = "."
+	gemini  set = "gemini"
 )
+
+func (s set) read(name string) []byte {
+	data, _ := files.ReadFile(path.Join(string(s), name)) // it is embedded
+	return data
+}
 
 const installTimeout = 5 * time.Minute
 
@@ -28,15 +38,26 @@ const installTimeout = 5 * time.Minute
 // fatal. Otherwise it skips the test unless Node and the folder are both there.
 func Modules(t testing.TB) string {
 	t.Helper()
+	return servers.modules(t)
+}
+
+// Gemini is like Modules, and returns the path of Gemini CLI's script.
+func Gemini(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(gemini.modules(t), ".bin/gemini")
+}
+
+func (s set) modules(t testing.TB) string {
+	t.Helper()
 	if os.Getenv("MCP_BOX_TEST_STRICT") != "1" {
 		if _, err := exec.LookPath("node"); err != nil {
 			t.Skip("skipped: node is not installed")
 		}
-		if dir, err := cacheDir(); err != nil || !exists(dir) {
+		if dir, err := s.cacheDir(); err != nil || !exists(dir) {
 			t.Skip("skipped: the npm packages are not installed; set MCP_BOX_TEST_STRICT=1 to install them")
 		}
 	}
-	modules, err := Install()
+	modules, err := s.ensure()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,10 +66,12 @@ func Modules(t testing.TB) string {
 
 // Install returns the path of the node_modules folder, in the user's cache,
 // and runs npm first if it is missing. Several processes may call it at once.
-func Install() (string, error) {
-	dir, err := cacheDir()
+func Install() (string, error) { return servers.ensure() }
+
+func (s set) ensure() (string, error) {
+	dir, err := s.cacheDir()
 	if err == nil && !exists(dir) {
-		err = install(dir)
+		err = s.install(dir)
 	}
 	if err != nil {
 		return "", fmt.Errorf("install npm packages: %w", err)
@@ -58,7 +81,7 @@ func Install() (string, error) {
 
 // install fills a private folder and renames it to dir, so dir is complete
 // whenever it exists, and whoever loses a race uses the winner's copy.
-func install(dir string) error {
+func (s set) install(dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -67,8 +90,8 @@ func install(dir string) error {
 		return err
 	}
 	defer os.RemoveAll(tmp)
-	for name, data := range map[string][]byte{"package.json": manifest, "package-lock.json": lock} {
-		if err := os.WriteFile(filepath.Join(tmp, name), data, 0o644); err != nil {
+	for _, name := range []string{"package.json", "package-lock.json"} {
+		if err := os.WriteFile(filepath.Join(tmp, name), s.read(name), 0o644); err != nil {
 			return err
 		}
 	}
@@ -89,12 +112,12 @@ func install(dir string) error {
 	return nil
 }
 
-func cacheDir() (string, error) {
+func (s set) cacheDir() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	sum := sha256.Sum256(lock)
+	sum := sha256.Sum256(s.read("package-lock.json"))
 	return filepath.Join(cache, "mcp-box-tests", fmt.Sprintf("npm-%x", sum[:8])), nil
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func TestLockNamesNoRegistry(t *testing.T) {
-	if bytes.Contains(lock, []byte(`"resolved"`)) {
+	if bytes.Contains(append(servers.read("package-lock.json"), gemini.read("package-lock.json")...), []byte(`"resolved"`)) {
 		t.Error("package-lock.json holds download URLs; write it with npm install --omit-lockfile-registry-resolved")
 	}
 }
@@ -17,7 +17,7 @@ func TestLockNamesNoRegistry(t *testing.T) {
 func TestPinnedVersionsAreInstalled(t *testing.T) {
 	modules := Modules(t)
 	var want struct{ Dependencies map[string]string }
-	if err := json.Unmarshal(manifest, &want); err != nil {
+	if err := json.Unmarshal(servers.read("package.json"), &want); err != nil {
 		t.Fatal(err)
 	}
 	for name, version := range want.Dependencies {

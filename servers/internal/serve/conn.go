@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 // SDK's own stdio transport, which ends the session on the first bad line and
 // drops pending replies at the end of input.
 type conn struct {
+	server    *Server
 	incoming  chan jsonrpc.Message
 	closed    chan struct{}
 	closeOnce sync.Once
@@ -31,6 +34,10 @@ type conn struct {
 	busy     int           // calls whose reply is not yet written, subscriptions aside
 	progress chan struct{} // closed and replaced whenever busy falls
 	writeErr error
+	turns    turns
+
+	// starting is held while a call goes from the queue to the SDK, so that its cancellation cannot overtake it.
+	starting sync.Mutex
 }
 
 // A call is a request that the SDK has not answered yet.
@@ -40,6 +47,9 @@ type call struct {
 	modern    bool            // of a revision that forbids a reply after a cancel
 	listens   bool            // a subscription, which stays unanswered while it lives
 	cancelled bool
+	access    access
+	queued    *jsonrpc.Request // set until it is the call's turn
+	pulse     *time.Timer      // sends progress; nil if the client wants none
 }
 
 // A batch collects the replies to one line's requests. conn.mu guards it.
@@ -48,8 +58,9 @@ type batch struct {
 	replies [][]byte
 }
 
-func newConn(out io.Writer, onBroken func()) *conn {
+func newConn(s *Server, out io.Writer, onBroken func()) *conn {
 	return &conn{
+		server:   s,
 		onBroken: onBroken,
 		incoming: make(chan jsonrpc.Message),
 		closed:   make(chan struct{}),
@@ -98,11 +109,19 @@ func (c *conn) Write(_ context.Context, msg jsonrpc.Message) error {
 	}
 	c.mu.Lock()
 	call := c.calls[resp.ID]
-	delete(c.calls, resp.ID)
-	c.mu.Unlock()
 	if call == nil {
+		c.mu.Unlock()
 		return nil
 	}
+	delete(c.calls, resp.ID)
+	if call.pulse != nil {
+		call.pulse.Stop()
+	}
+	c.turns.finish(call)
+	if len(c.turns.queue) > 0 {
+		go c.startReady() // not here: this may be the goroutine with which the SDK reads
+	}
+	c.mu.Unlock()
 	if call.cancelled && call.modern {
 		c.reply(call.batch, nil)
 	} else {
@@ -175,6 +194,27 @@ func (c *conn) reply(b *batch, line []byte) {
 func (c *conn) writeLine(parts ...[]byte) {
 	c.outMu.Lock()
 	defer c.outMu.Unlock()
+	c.writeLocked(parts...)
+}
+
+// sendProgress says that a call is alive, so that a client which counts that does not time it out.
+// It holds outMu from the check on, because no progress may follow the answer.
+func (c *conn) sendProgress(id jsonrpc.ID, call *call, token string, began time.Time) {
+	c.outMu.Lock()
+	defer c.outMu.Unlock()
+	c.mu.Lock()
+	alive := c.calls[id] == call && !call.cancelled
+	if alive {
+		call.pulse.Reset(c.server.heartbeat)
+	}
+	c.mu.Unlock()
+	if alive {
+		const line = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%.3f}}`
+		c.writeLocked(fmt.Appendf(nil, line, token, time.Since(began).Seconds()))
+	}
+}
+
+func (c *conn) writeLocked(parts ...[]byte) {
 	// A bufio.Writer keeps its first error for Flush.
 	for _, p := range parts {
 		_, _ = c.out.Write(p)
@@ -221,18 +261,26 @@ func (c *conn) waitIdle(ctx context.Context, limit time.Duration) {
 // cancelAll ends the context of every pending call. Unlike closing the
 // connection, this lets them still answer.
 func (c *conn) cancelAll() {
+	c.starting.Lock()
+	defer c.starting.Unlock()
 	c.mu.Lock()
-	ids := make([]jsonrpc.ID, 0, len(c.calls))
-	for id := range c.calls {
-		ids = append(ids, id)
-	}
+	ids := slices.Collect(maps.Keys(c.calls))
 	c.mu.Unlock()
 	for _, id := range ids {
 		c.cancel(id)
 	}
 }
 
+// cancel needs c.starting held.
 func (c *conn) cancel(id jsonrpc.ID) {
+	c.mu.Lock()
+	queued := c.calls[id] != nil && c.calls[id].queued != nil
+	c.mu.Unlock()
+	if queued {
+		err := errors.New("the call was cancelled before it began, and did nothing")
+		_ = c.Write(context.Background(), &jsonrpc.Response{ID: id, Error: err})
+		return
+	}
 	params, _ := json.Marshal(map[string]any{"requestId": id.Raw()}) // a string or an integer
 	c.deliver(&jsonrpc.Request{Method: methodCancelled, Params: params})
 }

@@ -39,7 +39,7 @@ func cancellation(id string) string {
 
 func worker() *Server {
 	s := New("worker", "")
-	AddTool(s, Tool{Name: "work"}, func(ctx context.Context, in struct {
+	AddTool(s, Tool{Name: "work", Concurrent: true}, func(ctx context.Context, in struct {
 		Millis int    `json:"ms,omitempty"`
 		Data   string `json:"data,omitempty"`
 		Huge   bool   `json:"huge,omitempty"`
@@ -169,7 +169,7 @@ func TestEndOfInput(t *testing.T) {
 }
 
 func TestSubscriptionDoesNotDelayTheEnd(t *testing.T) {
-	c := newConn(io.Discard, func() {})
+	c := newConn(worker(), io.Discard, func() {})
 	c.Close() // nothing reads from it
 	c.acceptLine(t.Context(), []byte(request("1", "subscriptions/listen", modernMeta)))
 	if len(c.calls) != 1 || c.busy != 0 {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
@@ -113,7 +114,7 @@ func (c *conn) accept(ctx context.Context, raw []byte, b *batch) {
 	case hasID:
 		c.waitBelow(ctx, maxBusy)
 		if c.register(req, rawID, b) {
-			c.deliver(req)
+			c.startReady()
 		} else {
 			rawID = nil // or the error would pass for the earlier request's answer
 			invalid("the id " + string(fields["id"]) + " belongs to a request that is still running")
@@ -134,6 +135,8 @@ func (c *conn) register(req *jsonrpc.Request, rawID json.RawMessage, b *batch) b
 		batch:   b,
 		modern:  gjson.GetBytes(req.Params, `_meta.io\.modelcontextprotocol/protocolVersion`).Str >= firstModern,
 		listens: req.Method == "subscriptions/listen",
+		access:  c.server.accessOf(req),
+		queued:  req,
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -144,11 +147,19 @@ func (c *conn) register(req *jsonrpc.Request, rawID json.RawMessage, b *batch) b
 	if !call.listens {
 		c.busy++
 	}
+	c.turns.queue = append(c.turns.queue, call)
+	token := gjson.GetBytes(req.Params, "_meta.progressToken")
+	if _, valid := parseID([]byte(token.Raw)); valid && req.Method == "tools/call" {
+		began := time.Now()
+		call.pulse = time.AfterFunc(c.server.heartbeat, func() { c.sendProgress(req.ID, call, token.Raw, began) })
+	}
 	return true
 }
 
 func (c *conn) acceptCancel(params json.RawMessage) {
 	id, _ := parseID([]byte(gjson.GetBytes(params, "requestId").Raw))
+	c.starting.Lock()
+	defer c.starting.Unlock()
 	c.mu.Lock()
 	call := c.calls[id]
 	if call != nil {

@@ -15,7 +15,7 @@
 //		})
 //	serve.Main(s)
 //
-// Calls run concurrently. A handler must return soon after its context ends,
+// Calls run concurrently as far as their order allows; see [Tool]. A handler must return soon after its context ends,
 // and keeps its text within [MaxText]. Package servetest connects a client.
 //
 // On top of the SDK, this package makes sure that:
@@ -23,6 +23,7 @@
 //   - a bad or oversize line gets an error and the server lives;
 //   - batches are answered, whatever the revision;
 //   - calls pending at the end of input get [DrainTimeout] to answer;
+//   - a long call sends progress, if the client asked for that;
 //   - a panic fails one call, not the process;
 //   - integers above 2^53 stay exact in ids and arguments.
 package serve
@@ -36,6 +37,7 @@ import (
 	"runtime/debug"
 	"syscall"
 	"time"
+	_ "time/tzdata" // for TZ on a base that has no time zones
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -50,6 +52,8 @@ const (
 	DrainTimeout = 10 * time.Second
 	// cancelGrace is how long cancelled calls get to clean up at shutdown.
 	cancelGrace = 2 * time.Second
+	// heartbeat is how often a running call sends progress. The launcher takes 3.5 s of silence for a hang.
+	heartbeat = time.Second
 	// softMemoryLimit makes the collector work harder well before a sandbox's
 	// default 512 MiB, which the copies of one large message could reach.
 	softMemoryLimit = 256 << 20
@@ -61,13 +65,18 @@ type Server struct {
 	name         string
 	instructions string
 	capabilities *mcp.ServerCapabilities // shared with sdk
+	access       map[string]access       // by tool
 	drain        time.Duration
+	heartbeat    time.Duration
 }
 
 // New returns an empty server. instructions, which may be empty, is shown to
 // the model by clients that support it.
 func New(name, instructions string) *Server {
-	s := &Server{name: name, instructions: instructions, capabilities: &mcp.ServerCapabilities{}, drain: DrainTimeout}
+	s := &Server{
+		name: name, instructions: instructions, capabilities: &mcp.ServerCapabilities{},
+		access: map[string]access{}, drain: DrainTimeout, heartbeat: heartbeat,
+	}
 	s.sdk = mcp.NewServer(&mcp.Implementation{Name: name, Version: Version},
 		&mcp.ServerOptions{Instructions: instructions, Capabilities: s.capabilities})
 	s.sdk.AddReceivingMiddleware(s.recoverPanics, s.answerDiscover)
@@ -110,7 +119,7 @@ func Main(s *Server) {
 func (s *Server) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	c := newConn(out, stop)
+	c := newConn(s, out, stop)
 	defer c.Close()
 	if _, err := s.sdk.Connect(context.WithoutCancel(ctx), c, nil); err != nil {
 		return err

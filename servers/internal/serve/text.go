@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"strings"
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -22,6 +23,22 @@ const (
 // Text returns a result of one text block.
 func Text(s string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: s}}}
+}
+
+// AddNote adds a block of text to res, unless note is empty. Several clients show a model only
+// the structured content if there is any, so that gets the note too, beside its data.
+func AddNote(res *mcp.CallToolResult, note string) {
+	if note == "" {
+		return
+	}
+	res.Content = append(res.Content, &mcp.TextContent{Text: note})
+	switch fields := res.StructuredContent.(type) {
+	case map[string]string:
+		fields["note"] = strings.TrimSpace(fields["note"] + "\n" + note)
+	case map[string]any:
+		earlier, _ := fields["note"].(string)
+		fields["note"] = strings.TrimSpace(earlier + "\n" + note)
+	}
 }
 
 func failure(msg string) *mcp.CallToolResult {

@@ -2,8 +2,10 @@ package serve
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -22,6 +24,10 @@ type Tool struct {
 	Idempotent  bool // a repeat changes nothing more
 	OpenWorld   bool // reaches things outside the sandbox
 
+	// Concurrent lets calls start at once. Otherwise they take effect in the order in which they were sent:
+	// a ReadOnly one waits for the changes before it, and any other for all the calls before it.
+	Concurrent bool
+
 	// Refine, if set, edits the input schema for what tags cannot say.
 	Refine func(*jsonschema.Schema)
 	// OutputSchema, if set, obliges the handler to set StructuredContent.
@@ -37,10 +43,12 @@ type Tool struct {
 // bare string) and enum (strings, separated by commas) apply at the top level.
 //
 // Before h runs, null counts as absent (but is kept in arrays and inside a value
-// of type any), "5", 5.0 and "true" are read as the number or boolean that the
-// schema asks for, defaults are filled in, and anything else that departs from
-// the schema is refused, unknown arguments included. A number in a field of
-// type any arrives as a [encoding/json.Number].
+// of type any), and so does a blank that the schema would refuse, such as "" or 0.
+// Values sent as text are read as the type that the schema asks for, and defaults
+// are filled in. An unknown argument is dropped with a note in the result, unless
+// the call would then do something else than was meant. Anything else that departs
+// from the schema is refused. A number in a field of type any arrives as a
+// [encoding/json.Number].
 //
 // An error from h becomes a result with isError, so word it for the model.
 func AddTool[In any](s *Server, t Tool, h func(context.Context, In) (*mcp.CallToolResult, error)) {
@@ -68,22 +76,48 @@ func AddTool[In any](s *Server, t Tool, h func(context.Context, In) (*mcp.CallTo
 	resolve := sync.OnceValues(func() (*jsonschema.Resolved, error) { return schema.Resolve(nil) })
 
 	s.capabilities.Tools = &mcp.ToolCapabilities{}
+	s.access[t.Name] = t.access()
 	s.sdk.AddTool(tool, func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		resolved, err := resolve()
 		if err != nil {
 			return nil, err
 		}
 		var in In
-		if err := decodeArguments(req.Params.Arguments, resolved, &in); err != nil {
+		args := arguments{readOnly: t.ReadOnly}
+		if err := args.decode(req.Params.Arguments, resolved, &in); err != nil {
 			return failure(fmt.Sprintf("Invalid arguments for %s: %v", t.Name, err)), nil
 		}
 		res, err := h(ctx, in)
-		if err != nil {
-			return failure(err.Error()), nil //nolint:nilerr // the model sees results, not protocol errors
-		}
-		if res == nil {
+		if err != nil { // the model sees results, not protocol errors
+			res = failure(err.Error())
+		} else if res == nil {
 			res = &mcp.CallToolResult{}
+		}
+		AddNote(res, args.note())
+		if client := req.Session.InitializeParams(); client != nil && client.ClientInfo != nil {
+			suit(res, client.ClientInfo.Name)
 		}
 		return res, nil
 	})
+}
+
+// suit works round Gemini CLI, which takes a first block of JSON for the structured content if there is none,
+// and then fails the call unless that is an object. Other clients would show the copy in place of the text.
+func suit(res *mcp.CallToolResult, client string) {
+	if !strings.HasPrefix(client, "gemini-cli") || res.StructuredContent != nil || len(res.Content) == 0 {
+		return
+	}
+	if first, ok := res.Content[0].(*mcp.TextContent); ok && json.Valid([]byte(first.Text)) {
+		res.StructuredContent = map[string]string{"content": first.Text}
+	}
+}
+
+func (t Tool) access() access {
+	switch {
+	case t.Concurrent:
+		return unordered
+	case t.ReadOnly:
+		return reads
+	}
+	return writes
 }

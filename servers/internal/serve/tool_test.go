@@ -50,10 +50,12 @@ func TestArguments(t *testing.T) {
 		c := servetest.Connect(t, echoServer(), revision)
 		for args, want := range map[string]string{
 			`{"text":"a"}`: `{"text":"a","count":3,"order":"name"}`,
-			`{"text":"a","count":null,"big":null,"values":null,"edits":[{"line":null}]}`: `{"text":"a","count":3,"order":"name","edits":[{}]}`,
-			`{"text":"5","count":"5","loud":"true"}`:                                     `{"text":"5","count":5,"loud":true,"order":"name"}`,
-			`{"text":"a","count":9.0,"order":"size"}`:                                    `{"text":"a","count":9,"order":"size"}`,
-			`{"text":"a","big":9007199254740993,"values":[null,9007199254740993,"1"]}`:   `{"text":"a","count":3,"big":9007199254740993,"order":"name","values":[null,9007199254740993,"1"]}`,
+			`{"text":"a","count":null,"big":null,"values":null,"edits":[{"line":null}]}`:          `{"text":"a","count":3,"order":"name","edits":[{}]}`,
+			`{"text":"5","count":"5","loud":"true"}`:                                              `{"text":"5","count":5,"loud":true,"order":"name"}`,
+			`{"text":"","count":0,"big":"","loud":"None","order":"","values":"null","edits":""}`:  `{"text":"","count":3,"order":"name"}`,
+			`{"text":"[1]","count":" 5.0 ","loud":1,"order":"Size","edits":"[{\"line\":\"2\"}]"}`: `{"text":"[1]","count":5,"loud":true,"order":"size","edits":[{"line":2}]}`,
+			`{"text":"a","count":9.0,"order":"size"}`:                                             `{"text":"a","count":9,"order":"size"}`,
+			`{"text":"a","big":9007199254740993,"values":[null,9007199254740993,"1"]}`:            `{"text":"a","count":3,"big":9007199254740993,"order":"name","values":[null,9007199254740993,"1"]}`,
 		} {
 			if got := c.OK("echo", json.RawMessage(args)); got != want {
 				t.Errorf("%s\n got %s\nwant %s", args, got, want)
@@ -64,13 +66,13 @@ func TestArguments(t *testing.T) {
 			`{"text":null}`:               "text",
 			`{"text":1}`:                  "text",
 			`[1]`:                         "must be a JSON object",
-			`{"text":"a","count":0}`:      "count: minimum",
+			`{"text":"a","count":-1}`:     "count: minimum",
+			`{"text":"a","loud":"maybe"}`: "loud",
 			`{"text":"a","count":10}`:     "count: maximum",
 			`{"text":"a","count":1.5}`:    "count",
 			`{"text":"a","count":"many"}`: "count",
 			`{"text":"a","big":1e30}`:     "big",
 			`{"text":"a","order":"age"}`:  "order",
-			`{"text":"a","Text":"b"}`:     `unknown argument "Text"; use big, count,`,
 		} {
 			servetest.Contains(t, c.Fail("echo", json.RawMessage(args)), "Invalid arguments for echo", want)
 		}
