@@ -12,6 +12,8 @@ type capture struct {
 	head  []byte // the first serve.MaxText bytes
 	tail  []byte // at least the last serve.MaxText bytes; overlaps head in a short stream
 	total int64
+
+	redrawn bool // it holds what a terminal would show, which is not all that was written
 }
 
 func (c *capture) Write(p []byte) (int, error) {

@@ -30,8 +30,9 @@ const (
 type outcome struct {
 	stdout, stderr capture
 	status         syscall.WaitStatus
-	stopped        error // why the context ended, if it did before the shell
-	leftovers      bool  // background jobs outlived the shell
+	stopped        error  // why the context ended, if it did before the shell
+	leftovers      bool   // background jobs outlived the shell
+	temporary      string // a note on files that the command made, and that will not last
 }
 
 // run runs command in a new session until it exits or ctx ends, and then kills
@@ -116,7 +117,12 @@ func (p *pipes) collect(stream *io.Writer, into *capture) error {
 		return err
 	}
 	p.ours, p.theirs, *stream = append(p.ours, r), append(p.theirs, w), w
-	p.readers.Go(func() { _, _ = io.Copy(into, r) }) // fails only when r is closed
+	p.readers.Go(func() {
+		s := &screen{out: into}
+		_, _ = io.Copy(s, r) // fails only when r is closed
+		s.flush()
+		into.redrawn = s.changed
+	})
 	return nil
 }
 

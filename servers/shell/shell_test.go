@@ -107,7 +107,7 @@ func TestBadArguments(t *testing.T) {
 		"does not exist":            {"command": "true", "cwd": "missing"},
 		"starts at " + dir:          {"command": "true", "cwd": "/home/user/my project-old"},
 		"not a folder":              {"command": "true", "cwd": "file"},
-		"timeout_seconds: minimum":  {"command": "true", "timeout_seconds": 0},
+		"timeout_seconds: minimum":  {"command": "true", "timeout_seconds": -1},
 		"timeout_seconds: maximum":  {"command": "true", "timeout_seconds": 3601},
 		`unknown argument "folder"`: {"command": "true", "folder": "."},
 	} {

@@ -53,6 +53,7 @@ func (sh *shell) server() *serve.Server {
 			"Long output keeps its start and end." + sh.notes,
 		Destructive: true,
 		OpenWorld:   true,
+		Concurrent:  true, // one command may be a server that the next one talks to
 		Refine: func(s *jsonschema.Schema) {
 			p := s.Properties["timeout_seconds"]
 			p.Minimum, p.Maximum = new(minTimeout), new(float64(maxTimeout))
@@ -75,9 +76,14 @@ func (sh *shell) runCommand(ctx context.Context, in runArgs) (*mcp.CallToolResul
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(in.Timeout*float64(time.Second)), errTimedOut)
 	defer cancel()
+	before := changeTime(dir)
 	out, err := run(ctx, in.Command, dir, in.Stdin)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
+	}
+	// With a folder granted, whoever writes elsewhere wants scratch files.
+	if serve.Mode(os.Getenv) == "none" && !changeTime(dir).Equal(before) {
+		out.temporary = serve.Temporary(dir)
 	}
 	res := serve.Text(report(out, in.Timeout))
 	// An exit code other than 0 is an answer, as from grep or diff.
@@ -102,6 +108,13 @@ func (sh *shell) resolve(cwd string) string {
 		}
 	}
 	return cwd
+}
+
+func changeTime(dir string) time.Time {
+	if info, err := os.Stat(dir); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
 }
 
 func checkDir(dir string) error {
@@ -132,6 +145,13 @@ func report(o *outcome, timeout float64) string {
 	stderr := o.stderr.text(serve.MaxText - int(min(o.stdout.total, serve.MaxText/2)))
 	section("STDOUT", o.stdout.text(max(serve.MaxText-len(stderr), serve.MaxText/2)))
 	section("STDERR", stderr)
+
+	if o.stdout.redrawn || o.stderr.redrawn {
+		b.WriteString("[Shown as on a terminal, without colours and overwritten text. `2>&1 | cat -v` shows it all.]\n")
+	}
+	if o.temporary != "" {
+		fmt.Fprintf(&b, "[%s]\n", o.temporary)
+	}
 
 	code := o.status.ExitStatus()
 	if o.status.Signaled() {
