@@ -10,7 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
+
+// temporaryNames are not those of the filesystem server, which may be writing in the same folder.
+const temporaryNames = ".mcp-box-launcher-*.tmp"
 
 // maxLinks is the longest chain of symbolic links that is followed, as in Linux.
 const maxLinks = 40
@@ -48,19 +52,39 @@ func write(path string, data []byte, perm fs.FileMode) error {
 		perm = old.Mode().Perm()
 	}
 
-	tmp, err := os.CreateTemp(dir, ".mcp-box-*.tmp")
+	return publish(dir, data, perm, old, func(tmp string) error { return os.Rename(tmp, target) })
+}
+
+// Create makes a file, whole or not at all, in a private folder if it has none. It replaces nothing, not even a link.
+func Create(path string, data []byte, perm fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return publish(filepath.Dir(path), data, perm, nil, func(tmp string) error {
+		err := os.Link(tmp, path)
+		if _, statErr := os.Lstat(path); err != nil && errors.Is(statErr, fs.ErrNotExist) {
+			return os.Rename(tmp, path) // the file system has no hard links
+		}
+		return err
+	})
+}
+
+// publish writes a temporary file in dir, and has place give it its name.
+func publish(dir string, data []byte, perm fs.FileMode, old fs.FileInfo, place func(tmp string) error) error {
+	removeAbandoned(dir)
+	tmp, err := os.CreateTemp(dir, temporaryNames)
 	if err != nil {
 		return err
 	}
+	defer os.Remove(tmp.Name())
 	if old != nil {
 		copyOwner(tmp, old)
 	}
 	_, err = tmp.Write(data)
 	if err = errors.Join(err, tmp.Chmod(perm), tmp.Sync(), tmp.Close()); err == nil {
-		err = os.Rename(tmp.Name(), target)
+		err = place(tmp.Name())
 	}
 	if err != nil {
-		os.Remove(tmp.Name())
 		return err
 	}
 	// Not every file system can sync a folder, and the rename has happened.
@@ -69,6 +93,17 @@ func write(path string, data []byte, perm fs.FileMode) error {
 		d.Close()
 	}
 	return nil
+}
+
+// removeAbandoned removes what killed writers left in dir. No write takes a minute.
+func removeAbandoned(dir string) {
+	names, _ := fs.Glob(os.DirFS(dir), temporaryNames)
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > time.Minute {
+			_ = os.Remove(path)
+		}
+	}
 }
 
 // Target returns the file that Write would replace or create: path, with

@@ -1,11 +1,14 @@
 package atomicfile
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func must(t *testing.T, err error) {
@@ -69,5 +72,23 @@ func TestRefusals(t *testing.T) {
 		if err := Write(path, nil, 0o600); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Write(%s) = %v, want %q", path, err, want)
 		}
+	}
+}
+
+func TestCreateReplacesNothingAndClearsWhatAKilledWriterLeft(t *testing.T) {
+	dir := t.TempDir()
+	for name, age := range map[string]time.Duration{".mcp-box-launcher-1.tmp": time.Hour, ".mcp-box-launcher-2.tmp": 0} {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now().Add(-age))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	path := filepath.Join(dir, "backup")
+	first, second := Create(path, []byte("first"), 0o600), Create(path, []byte("second"), 0o600)
+	data, _ := os.ReadFile(path)
+	left, _ := fs.Glob(os.DirFS(dir), "*")
+	if first != nil || !errors.Is(second, fs.ErrExist) || string(data) != "first" ||
+		!slices.Equal(left, []string{".mcp-box-launcher-2.tmp", "backup"}) {
+		t.Errorf("%v, then %v; the file holds %q, beside %q", first, second, data, left)
 	}
 }

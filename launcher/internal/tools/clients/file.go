@@ -243,16 +243,7 @@ func saveBackup(path string, old file) (string, error) {
 		}
 	}
 	name := backupName(path, n+1)
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return "", err
-	}
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", err
-	}
-	_, err = f.WriteString(old.bom + old.text)
-	if err = errors.Join(err, f.Chmod(old.mode), f.Sync(), f.Close()); err != nil {
-		os.Remove(name)
+	if err := atomicfile.Create(name, []byte(old.bom+old.text), old.mode); err != nil {
 		return "", err
 	}
 	return name, nil
