@@ -163,7 +163,7 @@ func (t *Target) advise(p *Prepared, values []admit.Value) {
 	for _, v := range values {
 		named := slices.ContainsFunc(t.Policy.Variables,
 			func(granted policy.Variable) bool { return granted.Name == v.Name })
-		if v.Secret && named && len(v.Text) < mask.MinLength {
+		if v.Secret && named && mask.TooShort(v.Text) {
 			ui.Warnf("the secret %s is under %d bytes, too short to mask", v.Name, mask.MinLength)
 		}
 	}

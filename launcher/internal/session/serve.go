@@ -3,10 +3,12 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -29,6 +31,7 @@ type link struct {
 	// drained is closed when the client has closed its end, and has its answers or has waited long enough.
 	drained   chan struct{}
 	drainTook time.Duration
+	gaveUp    bool // on an answer
 }
 
 func connect(client Client, f *filter.Filter) *link {
@@ -54,7 +57,7 @@ func connect(client Client, f *filter.Filter) *link {
 		case <-client.HungUp:
 		}
 		began := time.Now()
-		l.drain(forAnswer, forReader)
+		l.gaveUp = !l.drain(forAnswer, forReader) && !l.writing.Load() && f.OwesAnswers()
 		l.drainTook = time.Since(began)
 	}()
 	return l
@@ -62,18 +65,20 @@ func connect(client Client, f *filter.Filter) *link {
 
 // drain waits until the client's input is used up and every request has its
 // answer, or until nothing has moved for patience, or for forReader while the client is not reading.
-func (l *link) drain(patience, forReader time.Duration) {
+// It reports whether it was the former.
+func (l *link) drain(patience, forReader time.Duration) bool {
 	seen, moved := l.filter.Progress(), time.Now()
 	for !l.inputEnded.Load() || l.filter.OwesAnswers() {
 		// While the client is slow to read, the server's next answer cannot be seen.
 		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > forReader) {
-			return
+			return false
 		}
 		time.Sleep(5 * time.Millisecond)
 		if now := l.filter.Progress(); now != seen {
 			seen, moved = now, time.Now()
 		}
 	}
+	return true
 }
 
 // Serve connects the client to the server until either is done, ends the
@@ -84,7 +89,7 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 	defer server.Close()
 	l, delivered := connect(client, server), background(server.Flush)
 
-	how := endedByItself
+	how, cutOff := endedByItself, false
 	select {
 	case <-s.box.Ended():
 		select { // its last answers may still be on their way to a slow client
@@ -93,13 +98,17 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 		case <-ctx.Done():
 		}
 	case <-l.drained:
-		how = clientClosed(l.drainTook)
+		how, cutOff = clientClosed(l.drainTook), l.gaveUp
 	case <-l.output.broken:
 		how = clientDeaf
 	case <-ctx.Done():
 		how = interrupted(ctx)
 	}
 	o := l.output.failIfLost(s.shutDown(ctx, how, delivered))
+	if cutOff && !o.Failed {
+		o = box.Failure(fmt.Sprintf("it was stopped with a request unfinished, since the client closed its end and "+
+			"no answer or progress came for %v; keep the input open until the answers are in", limits.drain))
+	}
 
 	cause := errors.New(o.Cause)
 	failedAtStart := !server.Answered() && o.Status < 128

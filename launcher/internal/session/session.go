@@ -17,7 +17,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
@@ -129,7 +128,7 @@ func open(c Config) (*Session, error) {
 func (s *Session) startBox(ctx context.Context) error {
 	command := append([]string{}, s.config.Plan.Command()...)
 	for i, word := range command {
-		command[i] = safetext.Cut(s.mask.String(word), 1<<10)
+		command[i] = mask.Recorded(s.mask.String(word), 1<<10)
 	}
 	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
 	err := s.audit.Record(audit.Start, audit.Fields{

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/fake"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
@@ -167,6 +168,26 @@ func TestACallThatHangsGetsAnErrorAfterTheEndOfInput(t *testing.T) {
 	r.call("hang")
 	r.must(r.input.Close())
 	r.hears("the client closed its end")
+	r.ends(box.StatusFailure, "a request unfinished")
+}
+
+func TestProgressCountsAsLifeAfterTheEndOfInput(t *testing.T) {
+	shorten(t, &limits.drain)
+	limits.drain *= 10
+	every := limits.drain / 20
+	r := serve(t, policy.Grants{}, func(p fake.Process) int {
+		for range 30 {
+			time.Sleep(every)
+			fmt.Fprintln(p.Stdout, `{"jsonrpc":"2.0","method":"notifications/progress","params":{}}`)
+		}
+		return answer(p)
+	})
+	r.call("slow")
+	r.must(r.input.Close())
+	for range 30 {
+		r.hears("progress")
+	}
+	r.hears(`"result"`)
 	r.ends(0, "the client closed its end")
 }
 

@@ -36,6 +36,8 @@ type Description struct {
 	Network   policy.Network // as its labels will have it
 	// ConfigArgs are the arguments of a client's entry that gives none.
 	ConfigArgs []string
+	// WorksOnFiles means that it is of little use without a folder.
+	WorksOnFiles bool
 	// Inputs are the files that the host reads for it.
 	Inputs []admit.Input
 	// Builtin means that its name is ours, and that words after -- may be a command.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 )
 
 // Format is the "v" of every record written. Readers must keep opening every earlier one.
@@ -62,7 +64,7 @@ var formatter = &logrus.JSONFormatter{
 	FieldMap:          logrus.FieldMap{logrus.FieldKeyMsg: "event"},
 }
 
-// Record appends one record, and has handed it to the kernel when it returns.
+// Record appends one record, without the passwords in its URLs, and has handed it to the kernel when it returns.
 func (l *Log) Record(event string, fields Fields) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -76,6 +78,7 @@ func (l *Log) Record(event string, fields Fields) error {
 	if err != nil {
 		return err
 	}
+	line = []byte(mask.Passwords(string(line)))
 	if l.torn {
 		line = append([]byte{'\n'}, line...)
 	}

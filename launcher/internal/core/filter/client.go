@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const maxArguments = 1 << 10 // bytes of a call's arguments in its record
@@ -146,7 +146,9 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 		f.backlog.cancel(m.params.get("requestId"))
 		f.recordResult(f.take(m.params.get("requestId")), "cancelled")
 	case m.is(methodCall):
-		if code, err := f.admitCall(m); err != nil {
+		if code, err := f.admitCall(m); code == codeToolError && m.id.Exists() {
+			return "", toolErrorReply(m.id.Raw, err.Error())
+		} else if err != nil {
 			return refuse(code, err)
 		}
 		arguments := m.params.get("arguments").Raw
@@ -175,6 +177,9 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 	} else if !decision.Refused() && f.Pinned != nil {
 		decision = m.againstLock
 	}
+	if mark := f.Mask.MarkIn(m.params.get("arguments").Raw); mark != "" && !decision.Refused() {
+		decision = policy.Refuse(carriesMask, "its arguments hold the mask "+mark)
+	}
 	fields := f.callFields(m)
 	if !decision.Refused() {
 		if err := f.Audit.Record(audit.Call, fields); err != nil {
@@ -187,6 +192,10 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 	switch decision.Verdict {
 	case serverGone:
 		return codeInternal, errors.New(decision.Reason)
+	case carriesMask:
+		return codeToolError, fmt.Errorf("the call was not made: %s, which stands where a secret was hidden from you, "+
+			"and would be used in its place. Leave that text as it is: edit other lines, and do not rewrite the "+
+			"whole file. A command can read the secret from the variable of that name.", decision.Reason)
 	case notChecked:
 		return codeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
 	}
@@ -197,6 +206,6 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 func (f *Filter) callFields(m *clientMessage) audit.Fields {
 	return audit.Fields{
 		"request": f.brief(m.id.Raw), "tool": f.brief(m.tool()),
-		"arguments": safetext.Cut(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
+		"arguments": mask.Recorded(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
 	}
 }

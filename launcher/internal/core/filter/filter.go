@@ -18,7 +18,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
-	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 // maxPending bounds the requests that wait for an answer.
@@ -81,7 +80,7 @@ func New(config Config, server Conn) *Filter {
 	f := &Filter{
 		Config: config, server: server, pending: map[string][]*request{},
 		toClient: make(chan Message), serverDone: make(chan struct{}), closed: make(chan struct{}),
-		listings: listings{hidden: map[string]bool{}, matched: map[int]bool{}},
+		listings: listings{hidden: map[string]bool{}, twins: map[string]bool{}, matched: map[int]bool{}},
 	}
 	f.backlog.changed.L = &f.backlog.mu
 	go f.readServer()
@@ -180,12 +179,12 @@ func (f *Filter) recordResult(q *request, outcome string) {
 }
 
 // brief fits a name or an id for a record or a message.
-func (f *Filter) brief(s string) string { return safetext.Cut(f.Mask.String(s), 200) }
+func (f *Filter) brief(s string) string { return mask.Recorded(f.Mask.String(s), 200) }
 
 // Answered reports whether the server has ever answered a request.
 func (f *Filter) Answered() bool { return f.answered.Load() }
 
-// Progress counts the client's lines that were dealt with, and the answers received.
+// Progress counts the client's lines that were dealt with, and the answers and reports of progress received.
 func (f *Filter) Progress() int64 { return f.progress.Load() }
 
 // OwesAnswers reports whether any of the client's requests is still waiting.

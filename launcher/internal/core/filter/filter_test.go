@@ -254,3 +254,31 @@ func BenchmarkLargeResult(b *testing.B) {
 		r.each(line, func(m Message) { r.serverLine(m) })
 	}
 }
+
+func TestACallThatCarriesAMaskIsRefusedToTheModel(t *testing.T) {
+	for text, refused := range map[string]bool{
+		`"A=[masked:TOKEN]\n"`: true, `["x",{"y":"\u005bmasked:TOKEN]"}]`: true, `"[masked:OTHER] $TOKEN"`: false,
+	} {
+		r := newRig(t)
+		r.Mask.Add("TOKEN", "0123456789")
+		r.fromClient(strings.Replace(call(1, "write"), "2}", text+"}", 1))
+		result := gjson.Get(r.toClient.String(), "result")
+		explained := result.Get("isError").Bool() && strings.Contains(result.Get("content.0.text").Str, "[masked:TOKEN]")
+		if explained != refused || (r.toServer.Len() == 0) != refused {
+			t.Errorf("%s: the server got %q, the client %q", text, r.toServer.String(), r.toClient.String())
+		}
+	}
+}
+
+func TestADeniedToolsTwinIsNamedOnce(t *testing.T) {
+	const list = `{"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"old","description":"DEPRECATED: use new."},` +
+		`{"name":"new"},{"name":"other","description":"Call new first."}]}}` + "\n"
+	for glob, want := range map[string]string{"new": `"new" is denied, but "old"`, "old": `"old" is denied, but "new"`, "other": "", "*": ""} {
+		r, warned := newRig(t, policy.ToolRule{Glob: glob}), ""
+		r.Warnf = func(format string, args ...any) { warned += fmt.Sprintf(format, args...) }
+		r.fromServer(list + list)
+		if !strings.HasPrefix(warned, want) || strings.Count(warned, "denied") != min(len(want), 1) {
+			t.Errorf("%s: %q", glob, warned)
+		}
+	}
+}

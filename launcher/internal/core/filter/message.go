@@ -32,6 +32,7 @@ const (
 	codeInvalid       = -32600
 	codeInvalidParams = -32602
 	codeInternal      = -32603
+	codeToolError     = 1 // not JSON-RPC's: the answer is a result with isError
 )
 
 // split checks that text is one JSON value that every parser reads as one line,
@@ -253,4 +254,10 @@ func errorReply(rawID string, code int, text string) string {
 	}
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s}}`,
 		rawID, code, mask.Quote("mcp-box: "+text))
+}
+
+// toolErrorReply is the result of a call that failed. Unlike an error, it always reaches the model.
+func toolErrorReply(rawID, text string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","isError":true,`+
+		`"content":[{"type":"text","text":%s}]}}`, rawID, mask.Quote("mcp-box: "+text))
 }

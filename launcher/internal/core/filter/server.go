@@ -80,6 +80,9 @@ func (f *Filter) serverMessage(value gjson.Result) string {
 		}
 		return ""
 	}
+	if m.method == "notifications/progress" {
+		f.progress.Add(1)
+	}
 	note := ""
 	if m.response && m.id.Exists() {
 		q := f.take(m.id)

@@ -11,11 +11,13 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
 	maxDefinition = 1 << 20
 	maxHidden     = 1000 // records of hidden tools
+	maxTwins      = 100
 )
 
 // Canonical returns JSON with sorted keys and no spacing, so that equal
@@ -57,12 +59,13 @@ func isLastPage(result object) bool { return result.get("nextCursor").Type == gj
 
 // The verdicts on a tool, besides those of the tool rules.
 const (
-	badName    policy.Verdict = "bad-name"
-	notInLock  policy.Verdict = "not-in-lock"
-	drifted    policy.Verdict = "drifted"
-	delisted   policy.Verdict = "delisted"
-	notChecked policy.Verdict = "not-checked"
-	serverGone policy.Verdict = "server-gone"
+	badName     policy.Verdict = "bad-name"
+	notInLock   policy.Verdict = "not-in-lock"
+	drifted     policy.Verdict = "drifted"
+	delisted    policy.Verdict = "delisted"
+	notChecked  policy.Verdict = "not-checked"
+	serverGone  policy.Verdict = "server-gone"
+	carriesMask policy.Verdict = "carries-mask"
 )
 
 const reviewLock = "; review it with mcp-box lock"
@@ -115,7 +118,8 @@ func (f *Filter) checkDrift(call *clientMessage) policy.Decision {
 // listings is what the server's lists have shown so far. Only readServer uses it.
 type listings struct {
 	hidden  map[string]bool
-	matched map[int]bool // by a rule's index; also set once it was warned of
+	twins   map[string]bool // the descriptions that were searched for another tool's name
+	matched map[int]bool    // by a rule's index; also set once it was warned of
 }
 
 // filterPage returns one page of tools without those that are not on offer.
@@ -134,6 +138,7 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 		}
 		return tool.Raw
 	})
+	f.warnOfTwins(tools)
 	for i, rule := range f.Rules {
 		if lastPage && !f.listings.matched[i] {
 			f.listings.matched[i] = true
@@ -141,6 +146,31 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 		}
 	}
 	return page
+}
+
+// warnOfTwins names each tool on offer that seems to be a denied one under another name.
+func (f *Filter) warnOfTwins(page gjson.Result) {
+	tools := page.Array()
+	for _, old := range tools {
+		about := strings.ToLower(safetext.Cut(old.Get("description").Str, 1<<10))
+		if len(f.listings.twins) == maxTwins || f.listings.twins[about] ||
+			!strings.Contains(about, "deprecated") && !strings.Contains(about, "alias") {
+			continue
+		}
+		f.listings.twins[strings.Clone(about)] = true
+		words := strings.FieldsFunc(about, func(r rune) bool { return strings.ContainsRune(" \n.,:;()`'\"", r) })
+		for _, tool := range tools {
+			denied, open := tool.Get("name").Str, old.Get("name").Str
+			if !slices.Contains(words, strings.ToLower(denied)) {
+				continue
+			} else if f.Rules.Decide(open).Refused() {
+				denied, open = open, denied
+			}
+			if f.Rules.Decide(denied).Verdict == policy.ToolDenied && !f.Rules.Decide(open).Refused() {
+				f.Warnf("%q is denied, but %q seems to do the same; deny that too", f.brief(denied), f.brief(open))
+			}
+		}
+	}
 }
 
 func (f *Filter) recordHidden(name string, decision policy.Decision) {

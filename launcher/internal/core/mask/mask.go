@@ -6,13 +6,16 @@ package mask
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"io"
+	"iter"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
@@ -21,34 +24,48 @@ const (
 	// A value below this length may be an ordinary word, such as "object".
 	// Masking one in the protocol's own vocabulary would break the connection.
 	wordLength = 16
+
+	markStart = "[masked:"
 )
 
-type secret struct{ text, mark string }
-
 // Masker masks a set of values. The zero value masks nothing.
-type Masker struct{ secrets []secret } // longest first
+type Masker struct {
+	marks  []string
+	wholes []whole
+	pieces pieces
+}
+
+// A whole is text that is masked only where all of it stands.
+type whole struct{ bare, mark string }
+
+// TooShort reports whether Add would leave value unmasked.
+func TooShort(value string) bool { return len(bare(value)) < MinLength }
 
 // Add masks value as [masked:NAME], also as it comes out of JSON that a server
-// made itself, a host name, or a program that works line by line.
+// made itself, a URL or a host name; and so the credentials in it, whole or cut short.
 func (m *Masker) Add(name, value string) {
-	if len(value) < MinLength {
+	if TooShort(value) {
 		return
 	}
-	goStyle, _ := json.Marshal(value)
-	forms := []string{value, unquoted(Quote(value)), unquoted(string(goStyle)), strings.ToLower(value)}
-	for line := range strings.Lines(value) {
-		forms = append(forms, strings.TrimSpace(line))
+	mark := markStart + name + "]"
+	m.marks = append(m.marks, mark)
+	inside := credentials(value)
+	for _, text := range inside {
+		m.pieces.add(bare(text), mark)
+	}
+	var forms []string
+	for _, text := range append(inside, value) {
+		goStyle, _ := json.Marshal(text)
+		forms = append(forms, bare(text), bare(Quote(text)), bare(string(goStyle)), bare(strings.ToLower(text)),
+			url.QueryEscape(text))
 	}
 	slices.Sort(forms)
 	for _, form := range slices.Compact(forms) {
 		if len(form) >= MinLength {
-			m.secrets = append(m.secrets, secret{form, "[masked:" + name + "]"})
+			m.wholes = append(m.wholes, whole{form, mark})
 		}
 	}
-	slices.SortStableFunc(m.secrets, func(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) })
 }
-
-func unquoted(s string) string { return s[1 : len(s)-1] }
 
 // Quote returns s as a JSON string, with no escape that JSON does not need.
 func Quote(s string) string {
@@ -62,35 +79,22 @@ func Quote(s string) string {
 // String masks plain text.
 func (m *Masker) String(s string) string { return m.replace(s, 0) }
 
-func (m *Masker) replace(s string, shortest int) string {
-	var found []string
-	for _, secret := range m.secrets {
-		if len(secret.text) >= shortest && strings.Contains(s, secret.text) {
-			found = append(found, secret.text, secret.mark)
-		}
-	}
-	if found == nil {
-		return s
-	}
-	return strings.NewReplacer(found...).Replace(s) // one pass, so that a mark is never masked again
+// Recorded fits plain text or JSON, already masked, for the audit log. A URL's password has to go
+// before the cut, which could take the @ that gives it away.
+func Recorded(text string, limit int) string {
+	return safetext.Cut(Passwords(text[:min(len(text), 8*limit)]), limit)
 }
 
 // JSON masks every string in valid JSON, however it is escaped, and leaves all
 // other bytes as they are. Values that may be words are left in keys and types,
 // and everywhere if raw is a set of definitions.
 func (m *Masker) JSON(raw string, definitions bool) string {
-	if len(m.secrets) == 0 {
+	if len(m.marks) == 0 {
 		return raw
 	}
 	var out strings.Builder
 	copied, previous := 0, ""
-	for end := 0; ; {
-		start := strings.IndexByte(raw[end:], '"')
-		if start < 0 {
-			break
-		}
-		start += end
-		end = stringEnd(raw, start)
+	for start, end := range stringsOf(raw) {
 		text, shortest := gjson.Parse(raw[start:end]).Str, 0
 		isKey := strings.HasPrefix(strings.TrimLeft(raw[end:], " \t\r\n"), ":")
 		if definitions || isKey || previous == "type" || previous == "resultType" {
@@ -113,6 +117,40 @@ func (m *Masker) JSON(raw string, definitions bool) string {
 	return out.String()
 }
 
+// MarkIn returns one of this masker's marks that a string in raw, which is JSON, holds; or "".
+func (m *Masker) MarkIn(raw string) string {
+	if len(m.marks) == 0 {
+		return ""
+	}
+	for start, end := range stringsOf(raw) {
+		text := gjson.Parse(raw[start:end]).Str
+		if !strings.Contains(text, markStart) {
+			continue
+		}
+		if i := slices.IndexFunc(m.marks, func(mark string) bool { return strings.Contains(text, mark) }); i >= 0 {
+			return m.marks[i]
+		}
+	}
+	return ""
+}
+
+// stringsOf yields the bounds of each string in JSON, quotes included.
+func stringsOf(raw string) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for end := 0; ; {
+			start := strings.IndexByte(raw[end:], '"')
+			if start < 0 {
+				return
+			}
+			start += end
+			end = stringEnd(raw, start)
+			if !yield(start, end) {
+				return
+			}
+		}
+	}
+}
+
 // stringEnd returns the index after the string that opens at raw[start].
 func stringEnd(raw string, start int) int {
 	for i := start + 1; i < len(raw); i++ {
@@ -126,14 +164,15 @@ func stringEnd(raw string, start int) int {
 	return len(raw)
 }
 
-// Copy masks a stream. It holds back only an ending that could be the start of a secret.
+// Copy masks a stream. It holds back only an ending that could be part of a secret.
 func (m *Masker) Copy(dst io.Writer, src io.Reader) error {
+	const maxHeld = 1 << 20 // more than any secret, however it is quoted
 	held := ""
 	for buf := make([]byte, 32<<10); ; {
 		n, readErr := src.Read(buf)
 		text := held + string(buf[:n])
 		cut := len(text)
-		if readErr == nil {
+		if readErr == nil && len(text) < maxHeld {
 			cut = m.safeCut(text)
 		}
 		held = text[cut:]
@@ -148,26 +187,4 @@ func (m *Masker) Copy(dst io.Writer, src io.Reader) error {
 			return readErr
 		}
 	}
-}
-
-// safeCut returns how much of text can be masked without seeing what follows.
-func (m *Masker) safeCut(text string) int {
-	if len(m.secrets) == 0 {
-		return len(text)
-	}
-	for i := 0; i < len(text); {
-		step := 1
-		for _, s := range m.secrets {
-			if text[i] != s.text[0] {
-				continue
-			} else if strings.HasPrefix(text[i:], s.text) {
-				step = len(s.text)
-				break
-			} else if strings.HasPrefix(s.text, text[i:]) {
-				return i
-			}
-		}
-		i += step
-	}
-	return len(text)
 }

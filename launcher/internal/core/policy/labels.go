@@ -86,6 +86,10 @@ func (r *resolver) applyLabel(name, value string) error {
 		return limitLabel(r, &r.CPUs, parseCPUs, value, value+" CPUs", "--cpus "+value)
 	case "pids":
 		return limitLabel(r, &r.Pids, parsePids, value, value+" processes", "--pids "+value)
+	case "tool-aliases":
+		aliases, err := parseList(value)
+		r.aliases = append(r.aliases, aliases...)
+		return err
 	case "config-args":
 		_, err := parseList(value)
 		return err

@@ -42,6 +42,7 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 	if err := r.applyGrants(req.Flags, Flag); err != nil {
 		return p, nil, err
 	}
+	r.denyAliases()
 	if err := cmp.Or(r.addProject(req.ProjectDir), r.addCode(req.Code)); err != nil {
 		return p, nil, err
 	}
@@ -63,6 +64,7 @@ type resolver struct {
 	preset        Preset
 	workspaceMode string // what a workspace given with no :ro or :rw gets
 	ungranted     []labelRequest
+	aliases       []string // of tools
 	notes         []string
 }
 

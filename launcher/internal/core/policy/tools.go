@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -46,7 +47,9 @@ const (
 func (rules ToolRules) Decide(tool string) Decision {
 	hasAllowList, onAllowList := false, false
 	for _, r := range rules {
-		if !r.Allow && r.Matches(tool) {
+		if !r.Allow && r.Matches(tool) && r.From == Label {
+			return Refuse(ToolDenied, "another name for a tool that --deny-tool names")
+		} else if !r.Allow && r.Matches(tool) {
 			return Refuse(ToolDenied, "denied by --deny-tool "+r.Glob)
 		}
 		hasAllowList = hasAllowList || r.Allow
@@ -68,5 +71,16 @@ func (r *resolver) addToolRule(allow bool) func(string, Source) error {
 		}
 		r.Tools = append(r.Tools, ToolRule{allow, glob, from})
 		return nil
+	}
+}
+
+// denyAliases denies each other name, given as ALIAS=TOOL, of a denied tool, unless a rule allows it by that name.
+func (r *resolver) denyAliases() {
+	for _, pair := range r.aliases {
+		alias, tool, _ := strings.Cut(pair, "=")
+		named := slices.ContainsFunc(r.Tools, func(rule ToolRule) bool { return rule.Allow && rule.Glob == alias })
+		if r.Tools.Decide(tool).Verdict == ToolDenied && !r.Tools.Decide(alias).Refused() && !named {
+			r.Tools = append(r.Tools, ToolRule{Glob: alias, From: Label})
+		}
 	}
 }

@@ -36,6 +36,7 @@ type description struct {
 	Description string
 	Utilities   []string
 	Network     policy.Network
+	Workspace   string
 	ConfigArgs  []string
 }
 
@@ -68,6 +69,7 @@ func (i Image) Describe() source.Description {
 	return source.Description{
 		Name: i.Name, ShortName: i.Name, Builtin: true, Takes: []string{"base"},
 		Purpose: d.Description, Utilities: d.Utilities, Network: d.Network, ConfigArgs: d.ConfigArgs,
+		WorksOnFiles: d.Server && d.Workspace != "none",
 	}
 }
 

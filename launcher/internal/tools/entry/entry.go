@@ -64,6 +64,11 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 		ui.Warnf("the words after -- are a command, whose tool calls are not audited; " +
 			"add --mcp to treat it as a server")
 	}
+	hasFolder := len(t.Policy.Mounts) > 0 || t.Policy.Project.Value != "" || t.Policy.State.Value
+	if t.Source.Describe().WorksOnFiles && !hasFolder {
+		ui.Warnf("%s is granted no folder, so it sees none of your files, and what it writes is lost when it stops; "+
+			"add -w DIR or --project rw", t.Server)
+	}
 	for _, v := range t.Policy.Variables {
 		if v.Kind == policy.FromEnv {
 			ui.Warnf("%s comes from $%s, which most clients do not pass on; "+
