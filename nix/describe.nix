@@ -34,6 +34,7 @@ let
       description = image.description or "";
       utilities = image.utilities or [ ];
       network = image.network or "none";
+      workspace = image.workspace or "rw";
       configArgs = image.configArgs or [ ];
     };
 

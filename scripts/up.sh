@@ -70,7 +70,7 @@ nixpkgs_obstacle() {
 
 # Installs what nix/host-pkgs borrows for the wanted images.
 install_borrowed() {
-	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm patchelf:patchelf
+	need rg:ripgrep fdfind:fd-find sqlite3:sqlite3 node:nodejs npm:npm patchelf:patchelf /usr/share/zoneinfo/UTC:tzdata
 	if [[ ! -e .dev/tools/tsx/node_modules/.bin/tsx ]]; then
 		say "installing tsx"
 		npm install --silent --ignore-scripts --prefix .dev/tools/tsx tsx@4.23.16
@@ -79,8 +79,12 @@ install_borrowed() {
 		need /usr/bin/python3:python3
 		install_uv
 	fi
+	if wants shell || wants dev; then
+		need /usr/bin/{bc:bc,dc:dc,bzip2:bzip2,ed:ed,file:file,patch:patch,ps:procps,time:time,tree:tree,xxd:xxd} \
+			/usr/bin/{hexdump:bsdextrautils,unzip:unzip,xz:xz-utils,zip:zip}
+	fi
 	if wants dev; then
-		need make:make g++:g++ /usr/bin/python3-config:python3-dev patch:patch ps:procps unzip:unzip xz:xz-utils
+		need make:make g++:g++ /usr/bin/python3-config:python3-dev
 	fi
 	if wants browser; then
 		local fonts=/usr/share/fonts/truetype

@@ -54,15 +54,20 @@ let
     };
 
     bash = borrow "bash" "programs bash sh=bash; data /usr/lib/terminfo /usr/share/terminfo/x /usr/lib/locale/C.utf8";
+    bc = borrow "bc" "programs bc dc";
+    bzip2 = borrow "bzip2" "programs bzip2 bunzip2 bzcat";
     cacert = runCommand "cacert" { } "install -D /etc/ssl/certs/ca-certificates.crt $out/etc/ssl/certs/ca-bundle.crt";
     chromium = borrow "chromium" "chromium";
     coreutils = borrow "coreutils" "programs_of coreutils";
     curl = borrow "curl" "programs curl";
     dejavu_fonts = borrow "dejavu-fonts" "fonts dejavu/DejaVuSans{,-Bold}.ttf";
-    diffutils = borrow "diffutils" "programs diff cmp";
+    diffutils = borrow "diffutils" "programs diff diff3 cmp";
+    ed = borrow "ed" "programs ed";
     fd = borrow "fd" "programs fd=fdfind";
+    file = borrow "file" "programs file; data /usr/share/misc/magic.mgc /etc/magic";
     findutils = borrow "findutils" "programs find xargs";
     gawk = borrow "gawk" "programs awk";
+    getconf = borrow "getconf" "programs getconf";
     gitMinimal = borrow "git" ''
       programs git git-upload-pack git-receive-pack
       helpers /usr/lib/git-core/git-{remote-http,remote-https,submodule,sh-setup,sh-i18n,sh-i18n--envsubst}
@@ -75,23 +80,32 @@ let
     gnutar = borrow "gnutar" "programs tar";
     go = borrow "go" "golang";
     gzip = borrow "gzip" "programs gzip gunzip zcat";
+    hostname = borrow "hostname" "programs hostname";
+    iconv = borrow "iconv" "programs iconv locale getent; data /usr/lib/*-linux-gnu/gconv";
     jq = borrow "jq" "programs jq";
     liberation_ttf = borrow "liberation-fonts" "fonts liberation";
+    ncurses = borrow "ncurses" "programs tput clear";
     nodejs = borrow "nodejs" "nodejs";
     noto-fonts-color-emoji = borrow "noto-fonts-color-emoji" "fonts noto/NotoColorEmoji.ttf";
     openssl = borrow "openssl" "libraries libssl.so.3 libcrypto.so.3";
     patchelf = borrow "patchelf" "programs patchelf";
-    procps = borrow "procps" "programs ps";
+    procps = borrow "procps" "programs ps kill pgrep pkill free uptime";
     python3 = borrow "python3" "python";
     ripgrep = borrow "ripgrep" "programs rg";
     sqlite = borrow "sqlite" "programs sqlite3";
+    time = borrow "time" "programs time";
+    tree = borrow "tree" "programs tree";
     tsx = borrow "tsx" "tsx";
+    tzdata = runCommand "tzdata" { } "mkdir -p $out/share; cp -R /usr/share/zoneinfo $out/share; rm -f $out/share/zoneinfo/localtime";
     unzip = borrow "unzip" "programs unzip";
     util-linux = borrow "util-linux" "programs flock";
+    util-linuxMinimal = borrow "util-linux-minimal" "programs column flock getopt hexdump more rev setsid";
     uv = borrow "uv" "uv";
     which = borrow "which" "programs which";
     wqy_microhei = borrow "wqy-microhei" "fonts wqy/wqy-microhei.ttc";
-    xz = borrow "xz" "programs xz unxz";
+    xxd = borrow "xxd" "programs xxd";
+    xz = borrow "xz" "programs xz unxz xzcat";
+    zip = borrow "zip" "programs zip";
     zlib = borrow "zlib" "libraries libz.so.1";
 
     buildGoModule = import ./build-go-module.nix { inherit host runCommand; };

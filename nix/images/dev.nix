@@ -9,7 +9,7 @@ let
 in
 {
   description = "The shell's utilities with Node, Python, make and a C compiler";
-  utilities = shell.utilities ++ [ "node" "npm" "tsx" "python3" "uv" "make" "cc" "diff" "patch" "ps" "unzip" "which" "xz" ];
+  utilities = shell.utilities ++ [ "node" "npm" "tsx" "python3" "uv" "make" "cc" ];
   network = "none";
   workspace = "rw";
   memory = "2g";
@@ -19,14 +19,8 @@ in
   package = pkgs.bash;
   program = "bash";
   packages = shell.packages ++ node.packages ++ python.packages ++ [
-    pkgs.diffutils
     pkgs.gnumake
-    pkgs.gnupatch
-    pkgs.procps
     pkgs.stdenv.cc
-    pkgs.unzip
-    pkgs.which
-    pkgs.xz
   ];
   native = true;
   caCertificates = true;

@@ -4,6 +4,7 @@
   utilities = [ "rg" "fd" "git" "bash" ];
   network = "none";
   workspace = "rw";
+  toolAliases = [ "read_file=read_text_file" ];
 
   package = buildServer "filesystem";
   portable = [ (pkgs.lib.getExe' pkgs.ripgrep "rg") ];

@@ -62,7 +62,8 @@ let
   };
 
   links =
-    lib.optionalAttrs image.native native.links
+    { "/usr/share/zoneinfo" = "${pkgs.tzdata}/share/zoneinfo"; }
+    // lib.optionalAttrs image.native native.links
     // lib.optionalAttrs (image.portable != null) { "/portable" = portable; }
     // image.links;
   link = path: target: "mkdir -p .${dirOf path} && ln -s ${target} .${path}\n";
@@ -70,6 +71,7 @@ let
   env = {
     PATH = "/bin";
     LANG = "C.UTF-8";
+    TZDIR = "/usr/share/zoneinfo"; # nixpkgs' glibc does not look there by itself
   }
   // lib.optionalAttrs image.caCertificates { SSL_CERT_FILE = "/etc/ssl/certs/ca-certificates.crt"; }
   // lib.optionalAttrs image.native { LD_LIBRARY_PATH = native.libraryPath; }

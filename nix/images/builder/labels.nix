@@ -119,6 +119,11 @@ let
       valid = value: isInt value && value >= 16 && value <= 4194304;
       want = "a whole number from 16 to 4194304";
     };
+    toolAliases = {
+      label = "tool-aliases";
+      valid = listOf (matches "[A-Za-z0-9_.-]+=[A-Za-z0-9_.-]+");
+      want = ''a list of "ALIAS=TOOL", such as [ "read_file=read_text_file" ]'';
+    };
     configArgs = {
       label = "config-args";
       valid = listOf isString;
