@@ -10,17 +10,20 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/lowcache/mcp-box/servers/fetch/markdown"
 )
 
-// The libraries that parse and convert HTML cannot be interrupted, and a small
-// page can make them use any amount of memory (a huge rowspan is enough). So
-// the server runs them in a copy of itself, which it can kill.
+// The HTML parser cannot be interrupted, and a small page can need any amount of memory (cells that span a huge
+// table are enough). So the server converts in a copy of itself, which it can kill.
 const (
-	convertEnv     = "MCP_BOX_FETCH_CONVERT" // holds the page's URL, in that copy
+	convertEnv     = "MCP_BOX_FETCH_CONVERT"   // holds the page's URL, in that copy
+	fullPageEnv    = "MCP_BOX_FETCH_FULL_PAGE" // "true" or "false"
 	convertTimeout = 15 * time.Second
 	convertMemory  = 256 << 20
 )
@@ -37,7 +40,13 @@ func newConverter() *converter {
 }
 
 // markdown converts a page. Its error is ctx's, or wraps errNotConverted.
-func (c *converter) markdown(ctx context.Context, source string, pageURL *url.URL) (string, error) {
+func (c *converter) markdown(ctx context.Context, doc *document, fullPage bool) (markdown.Page, error) {
+	out, err := c.run(ctx, doc, fullPage)
+	notes, text, _ := strings.Cut(out, "\x00")
+	return markdown.Page{Text: text, Notes: strings.FieldsFunc(notes, func(r rune) bool { return r == '\n' })}, err
+}
+
+func (c *converter) run(ctx context.Context, doc *document, fullPage bool) (string, error) {
 	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
@@ -48,11 +57,11 @@ func (c *converter) markdown(ctx context.Context, source string, pageURL *url.UR
 	}
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	base := *pageURL
+	base := *doc.url
 	base.User = nil // or every link would show the password
 	cmd := exec.CommandContext(limited, self)
-	cmd.Env = append(os.Environ(), convertEnv+"="+base.String())
-	cmd.Stdin = strings.NewReader(source)
+	cmd.Env = append(os.Environ(), convertEnv+"="+base.String(), fullPageEnv+"="+strconv.FormatBool(fullPage))
+	cmd.Stdin = strings.NewReader(doc.html())
 	out, err := cmd.Output()
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
@@ -70,7 +79,7 @@ func (c *converter) markdown(ctx context.Context, source string, pageURL *url.UR
 
 func isConverter() bool { return os.Getenv(convertEnv) != "" }
 
-// converterMain turns HTML on stdin into Markdown on stdout.
+// converterMain turns HTML on stdin into lines of notes, a NUL and Markdown on stdout.
 func converterMain() {
 	exitOn := func(err error) {
 		if err != nil {
@@ -82,12 +91,15 @@ func converterMain() {
 	go func() { exitOn(watchLimits()) }()
 	base, err := url.Parse(os.Getenv(convertEnv))
 	exitOn(err)
-	text, err := toMarkdown(os.Stdin, base)
+	var source strings.Builder
+	_, err = io.Copy(&source, os.Stdin)
 	exitOn(err)
-	if len(text) > 2*maxBody {
+	page, err := markdown.Convert(source.String(), base, os.Getenv(fullPageEnv) == "true")
+	exitOn(err)
+	if len(page.Text) > 2*maxBody {
 		exitOn(errors.New("the result is too long"))
 	}
-	_, err = io.WriteString(os.Stdout, text)
+	_, err = io.WriteString(os.Stdout, strings.Join(page.Notes, "\n")+"\x00"+page.Text)
 	exitOn(err)
 }
 

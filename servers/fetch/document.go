@@ -10,12 +10,9 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/net/html"
 	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
@@ -29,7 +26,9 @@ type document struct {
 	mediaType string
 	text      string // valid UTF-8
 	isHTML    bool
-	cut       bool // there was more than maxBody
+	cut       bool     // there was more than maxBody
+	refresh   string   // the Refresh header
+	notes     []string // on how text may differ from what the site has
 }
 
 // readDocument reads a body, or only the start of one that is not text.
@@ -44,7 +43,7 @@ func readDocument(resp *http.Response) (*document, error) {
 		return nil, fmt.Errorf("reading the answer: %w", err)
 	}
 	contentType := resp.Header.Get("Content-Type")
-	doc := &document{url: resp.Request.URL, mediaType: mediaType(contentType)}
+	doc := &document{url: resp.Request.URL, mediaType: mediaType(contentType), refresh: resp.Header.Get("Refresh")}
 	if kind := binaryType(body.Bytes(), contentType); kind != "" {
 		if resp.ContentLength > 0 {
 			kind += fmt.Sprintf(" (%d bytes)", resp.ContentLength)
@@ -54,8 +53,11 @@ func readDocument(resp *http.Response) (*document, error) {
 	if _, err := body.ReadFrom(io.LimitReader(resp.Body, int64(maxBody+1-body.Len()))); err != nil {
 		return nil, fmt.Errorf("reading the answer: %w", err)
 	}
-	if doc.cut = body.Len() > maxBody; doc.cut {
+	doc.note(statusNote(resp))
+	doc.cut = body.Len() > maxBody
+	if doc.cut {
 		body.Truncate(maxBody)
+		doc.note(fmt.Sprintf("Only the first %d MiB of the page were downloaded.", maxBody>>20))
 	}
 
 	switch doc.mediaType {
@@ -65,8 +67,31 @@ func readDocument(resp *http.Response) (*document, error) {
 		doc.mediaType = mediaType(http.DetectContentType(bytes.TrimPrefix(body.Bytes(), []byte("\ufeff"))))
 		doc.isHTML = doc.mediaType == "text/html"
 	}
-	doc.text = decode(body.Bytes(), contentType, doc.isHTML)
+	text, doubt := decode(body.Bytes(), contentType, doc.isHTML)
+	doc.text = text
+	doc.note(doubt)
 	return doc, nil
+}
+
+func (d *document) note(s string) {
+	if s != "" {
+		d.notes = append(d.notes, s)
+	}
+}
+
+// statusNote names a status that is no error, but with which the body may not be the page that was asked for.
+func statusNote(resp *http.Response) string {
+	switch resp.StatusCode {
+	case http.StatusOK:
+		return ""
+	case http.StatusPartialContent:
+		return fmt.Sprintf("The site sent only a part (Content-Range: %.60s).", resp.Header.Get("Content-Range"))
+	}
+	return "The site answered with " + statusLine(resp) + "."
+}
+
+func statusLine(resp *http.Response) string {
+	return strings.TrimSpace(fmt.Sprintf("status code %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 }
 
 func mediaType(contentType string) string {
@@ -80,7 +105,8 @@ func mediaType(contentType string) string {
 func binaryType(start []byte, contentType string) string {
 	declared, sniffed := mediaType(contentType), mediaType(http.DetectContentType(start))
 	_, encoding, _ := charset.DetermineEncoding(start, contentType)
-	declaredText := strings.HasPrefix(declared, "text/") || strings.HasSuffix(declared, "json") || strings.HasSuffix(declared, "xml")
+	declaredText := strings.HasPrefix(declared, "text/") ||
+		strings.HasSuffix(declared, "json") || strings.HasSuffix(declared, "xml")
 	switch {
 	case declared == "application/pdf" || sniffed == "application/pdf":
 		return "application/pdf"
@@ -94,71 +120,20 @@ func binaryType(start []byte, contentType string) string {
 	return cmp.Or(declared, sniffed)
 }
 
-var (
-	charsetParam = regexp.MustCompile(`(?i)charset\s*=\s*["']?\s*([\w.:-]+)`)
-	xmlEncoding  = regexp.MustCompile(`^<\?xml[^>]*encoding\s*=\s*["']([\w.:-]+)`)
-)
+// selfClosing matches a tag such as <script src="a.js"/>, with its name and attributes.
+var selfClosing = regexp.MustCompile(`<([a-zA-Z][\w:-]*)((?:\s+[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'))*)\s*/>`)
 
-// decode returns body as UTF-8. As in a browser, a byte order mark counts
-// first, then the header, then the document's own declaration.
-func decode(body []byte, contentType string, isHTML bool) string {
-	enc, _ := charset.Lookup(submatch(charsetParam, contentType))
-	if enc == nil {
-		label := submatch(xmlEncoding, string(body[:min(len(body), sniffSize)]))
-		if label == "" && isHTML {
-			label = metaCharset(body)
-		}
-		// A declaration that could be read as ASCII is not in UTF-16.
-		if declared, name := charset.Lookup(label); !strings.HasPrefix(name, "utf-16") {
-			enc = declared
-		}
+// html returns the text for an HTML parser. That knows nothing of XHTML, and would take all that follows
+// <script/> for the script.
+func (d *document) html() string {
+	if d.mediaType != "application/xhtml+xml" {
+		return d.text
 	}
-	if enc == nil {
-		if enc = unicode.UTF8; !mostlyUTF8(body) {
-			enc, _ = charset.Lookup("windows-1252")
-		}
-	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(enc.NewDecoder()), body) // decoders replace bad bytes
-	return strings.ToValidUTF8(string(text), "\uFFFD")
+	closed := selfClosing.ReplaceAllString(d.text, "<$1$2></$1>")
+	closed = strings.ReplaceAll(closed, "</br>", "") // which HTML reads as a second <br>
+	return cdata.ReplaceAllStringFunc(closed, func(section string) string {
+		return html.EscapeString(section[len("<![CDATA[") : len(section)-len("]]>")])
+	})
 }
 
-func submatch(re *regexp.Regexp, s string) string {
-	if m := re.FindStringSubmatch(s); m != nil {
-		return m[1]
-	}
-	return ""
-}
-
-// metaCharset looks further than the standard's 1024 bytes, as browsers do.
-func metaCharset(body []byte) string {
-	z := html.NewTokenizer(bytes.NewReader(body[:min(len(body), 256<<10)]))
-	for z.Next() != html.ErrorToken {
-		t := z.Token()
-		if t.Data != "meta" {
-			continue
-		}
-		meta := &html.Node{Attr: t.Attr}
-		if label := attr(meta, "charset"); label != "" {
-			return label
-		}
-		if strings.EqualFold(attr(meta, "http-equiv"), "content-type") {
-			return submatch(charsetParam, attr(meta, "content"))
-		}
-	}
-	return ""
-}
-
-// mostlyUTF8 forgives a stray byte or a cut character among good ones.
-func mostlyUTF8(b []byte) bool {
-	balance := 0
-	for len(b) > 0 {
-		r, size := utf8.DecodeRune(b)
-		if size > 1 {
-			balance++
-		} else if r == utf8.RuneError {
-			balance--
-		}
-		b = b[size:]
-	}
-	return balance >= 0
-}
+var cdata = regexp.MustCompile(`(?s)<!\[CDATA\[.*?\]\]>`)

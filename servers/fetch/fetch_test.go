@@ -40,17 +40,19 @@ func TestToolAndPrompt(t *testing.T) {
 	servetest.EachRevision(t, func(t *testing.T, revision string) {
 		c := servetest.Connect(t, testFetcher(t, local).server(), revision)
 		u := s.URL + "/old"
-		if got := c.OK("fetch", args{"url": u, "max_length": nil, "start_index": nil, "raw": nil}); got != "Contents of "+u+":\n"+markdown {
+		note := "Redirected: the text is from " + s.URL + "/new/a\n"
+		got := c.OK("fetch", args{"url": u, "max_length": nil, "start_index": nil, "raw": nil})
+		if got != note+"Contents of "+u+":\n"+markdown {
 			t.Errorf("got %q", got)
 		}
 		servetest.Contains(t, c.OK("fetch", args{"url": u, "raw": true}), "Content type text/html", "\nContents of "+u+":\n"+source)
-		if got := promptText(t, c, u); got != markdown {
+		if got := promptText(t, c, u); got != note+markdown {
 			t.Errorf("the prompt gave %q", got)
 		}
 		if _, err := c.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "fetch"}); err == nil {
 			t.Error("the prompt needs no url")
 		}
-		for _, bad := range []args{{}, {"url": u, "max_length": 0}, {"url": u, "max_length": 1_000_000}, {"url": u, "start_index": -1}} {
+		for _, bad := range []args{{}, {"url": u, "max_length": -1}, {"url": u, "max_length": 1_000_000}, {"url": u, "start_index": -1}} {
 			servetest.Contains(t, c.Fail("fetch", bad), "Invalid arguments")
 		}
 		list, err := c.ListTools(t.Context(), nil)
@@ -214,6 +216,7 @@ func TestEndlessBodies(t *testing.T) {
 	c := connect(t, config{allowPrivate: true, timeout: time.Hour})
 	for _, path := range []string{"/endless", "/gzip"} {
 		servetest.Contains(t, c.OK("fetch", args{"url": s.URL + path, "start_index": maxBody - 2}), ":\naa\n\n", "limit of 10 MiB")
+		servetest.Contains(t, c.OK("fetch", args{"url": s.URL + path, "start_index": 1}), "Only the first 10 MiB")
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())

@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/lowcache/mcp-box/servers/fetch/markdown"
 	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
 
 const (
 	maxBody      = 10 << 20 // bytes, after decompression
+	maxErrorBody = 2000
 	maxRedirects = 20
 	maxDownloads = 6 // at once, which bounds memory; others wait
 
@@ -51,6 +52,7 @@ func newFetcher(cfg config) *fetcher {
 type request struct {
 	url       string
 	raw       bool
+	fullPage  bool
 	continued bool // reads on in a page, so the earlier download is wanted
 	byUser    bool // a person asked, and robots.txt is for robots
 }
@@ -60,7 +62,7 @@ func (f *fetcher) page(ctx context.Context, r request) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := strconv.FormatBool(r.raw) + " " + u.String()
+	key := fmt.Sprint(r.raw, r.fullPage, u)
 	if p, ok := f.pages.get(key); ok && r.continued {
 		return p, nil
 	}
@@ -69,24 +71,44 @@ func (f *fetcher) page(ctx context.Context, r request) (*page, error) {
 	}
 	defer f.downloads.Release(1)
 
-	doc, err := f.download(ctx, u, r.byUser)
+	doc, err := f.download(ctx, u, r)
 	if err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", u.Redacted(), err)
 	}
-	p := &page{text: doc.text, cut: doc.cut}
-	if r.raw || !doc.isHTML {
-		p.preface = fmt.Sprintf("Content type %s, raw content as received:\n", doc.mediaType)
-	} else if p.text, err = f.converter.markdown(ctx, doc.text, doc.url); errors.Is(err, errNotConverted) {
-		p.preface, p.text = fmt.Sprintf("Only the plain text is shown, as %v.\n", err), plainText(doc.text)
-	} else if err != nil {
+	p, err := f.present(ctx, doc, r)
+	if err != nil {
 		return nil, err
 	}
 	f.pages.put(key, p, len(p.text))
+	if r.continued {
+		again := "The page was downloaded for this call. If it has changed, this part may not fit an earlier one."
+		return &page{notes: append([]string{again}, p.notes...), text: p.text, cut: p.cut}, nil
+	}
+	return p, nil
+}
+
+// present turns a download into the text that r asks for.
+func (f *fetcher) present(ctx context.Context, doc *document, r request) (*page, error) {
+	p := &page{notes: doc.notes, text: doc.text, cut: doc.cut}
+	if r.raw || !doc.isHTML {
+		p.notes = append(p.notes, fmt.Sprintf("Content type %s, raw content as received:", doc.mediaType))
+		return p, nil
+	}
+	converted, err := f.converter.markdown(ctx, doc, r.fullPage)
+	switch {
+	case errors.Is(err, errNotConverted):
+		p.text = markdown.PlainText(doc.html())
+		p.notes = append(p.notes, fmt.Sprintf("Only the plain text is shown, as %v; raw=true shows the source.", err))
+	case err != nil:
+		return nil, err
+	default:
+		p.text, p.notes = converted.Text, append(p.notes, converted.Notes...)
+	}
 	return p, nil
 }
 
 // download gets u within the time limit, which covers robots.txt and redirects.
-func (f *fetcher) download(ctx context.Context, u *url.URL, byUser bool) (doc *document, err error) {
+func (f *fetcher) download(ctx context.Context, u *url.URL, r request) (doc *document, err error) {
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	defer func() {
@@ -96,73 +118,39 @@ func (f *fetcher) download(ctx context.Context, u *url.URL, byUser bool) (doc *d
 	}()
 
 	agent, allowed := cmp.Or(f.userAgent, modelAgent), f.checkRobots
-	if byUser {
+	if r.byUser {
 		agent = cmp.Or(f.userAgent, userAgent)
 	}
-	if byUser || f.ignoreRobots {
+	if r.byUser || f.ignoreRobots {
 		allowed = anyURL
 	}
-	resp, err := f.get(ctx, u, agent, allowed)
+	v := f.newVisit(agent, allowed)
+	doc, err = v.read(ctx, u)
+	if err == nil {
+		doc, err = v.followRefreshes(ctx, doc, r.raw)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode >= 400 {
-		return nil, statusError(resp)
+	if doc.url.String() != u.String() {
+		doc.notes = slices.Insert(doc.notes, 0, "Redirected: the text is from "+shownURL(doc.url))
 	}
-	return readDocument(resp)
-}
-
-func anyURL(context.Context, *url.URL, string) error { return nil }
-
-// get sends a GET and follows redirects, asking allowed before each request.
-func (f *fetcher) get(ctx context.Context, u *url.URL, agent string, allowed func(context.Context, *url.URL, string) error) (*http.Response, error) {
-	if err := allowed(ctx, u, agent); err != nil {
-		return nil, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("User-Agent", agent)
-	req.Header.Set("Accept", "*/*")
-	// Some sites redirect until their cookie comes back. None outlives the call.
-	jar, err := cookiejar.New(nil)
-	if err != nil {
-		return nil, err
-	}
-	var redirected *url.URL
-	client := &http.Client{Transport: f.network, Jar: jar, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		redirected = next.URL
-		if len(via) > maxRedirects {
-			return fmt.Errorf("more than %d redirects", maxRedirects)
-		}
-		next.Header.Del("Referer") // the last URL may hold a token
-		if err := normalizeURL(next.URL); err != nil {
-			return err
-		}
-		return allowed(ctx, next.URL, agent)
-	}}
-	resp, err := client.Do(req)
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapper.Err // without the method and URL, which the caller names
-	}
-	if err != nil && redirected != nil {
-		err = fmt.Errorf("redirected to %s: %w", serve.Head(redirected.Redacted(), 500), err)
-	}
-	return resp, err
+	return doc, nil
 }
 
 // statusError includes the start of a body in which an API says what is wrong.
 func statusError(resp *http.Response) error {
-	msg := strings.TrimSpace(fmt.Sprintf("status code %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
+	msg := statusLine(resp)
 	if after := resp.Header.Get("Retry-After"); after != "" {
 		msg += fmt.Sprintf(" (Retry-After: %.40s)", after)
 	}
 	if t := mediaType(resp.Header.Get("Content-Type")); t == "text/plain" || strings.HasSuffix(t, "json") {
-		body, _ := io.ReadAll(io.LimitReader(resp.Body, 500)) // the status is the error, with or without it
-		if text := strings.TrimSpace(strings.ToValidUTF8(string(body), "")); text != "" {
-			msg += ": " + text
+		body, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody+1)) // the status is the error, with or without it
+		if text := strings.TrimSpace(strings.ToValidUTF8(string(body), "\uFFFD")); text != "" {
+			msg += ": " + serve.Head(text, maxErrorBody)
+		}
+		if err != nil || len(body) > maxErrorBody {
+			msg += " [the rest is cut]"
 		}
 	}
 	return errors.New(msg)

@@ -39,7 +39,7 @@ func (f *fetcher) checkRobots(ctx context.Context, u *url.URL, agent string) err
 
 // readRobots returns "" if the site has no robots.txt.
 func (f *fetcher) readRobots(ctx context.Context, u *url.URL, agent string) (string, error) {
-	resp, err := f.get(ctx, u, agent, anyURL)
+	resp, err := f.newVisit(agent, anyURL).get(ctx, u)
 	if r, ok := errors.AsType[refusal](err); ok && r.Error() == err.Error() {
 		return "", r // about the site itself, not a redirect: the page would fail alike
 	} else if err != nil {
@@ -56,7 +56,7 @@ func (f *fetcher) readRobots(ctx context.Context, u *url.URL, agent string) (str
 	if err != nil {
 		return "", fmt.Errorf("reading %s first: %w", u.Redacted(), err)
 	}
-	text := decode(body, "", false)
+	text, _ := decode(body, "", false)
 	if len(body) == maxRobots { // half a rule could allow too much
 		text = text[:max(strings.LastIndexAny(text, "\r\n"), 0)]
 	}

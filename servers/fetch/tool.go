@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -16,6 +17,7 @@ type fetchArgs struct {
 	MaxLength  int    `json:"max_length,omitempty" jsonschema:"Most characters to return" min:"1" max:"999999" default:"5000"`
 	StartIndex int    `json:"start_index,omitempty" jsonschema:"Character to start at, to continue a result that was cut" min:"0" default:"0"`
 	Raw        bool   `json:"raw,omitempty" jsonschema:"Return HTML as it is, not as Markdown" default:"false"`
+	FullPage   bool   `json:"full_page,omitempty" jsonschema:"Leave nothing out, not even menus" default:"false"`
 }
 
 func (f *fetcher) server() *serve.Server {
@@ -23,7 +25,7 @@ func (f *fetcher) server() *serve.Server {
 	serve.AddTool(s, serve.Tool{
 		Name:  "fetch",
 		Title: "Fetch a URL",
-		Description: "Fetch a URL from the internet. A web page comes back as Markdown of its main content, " +
+		Description: "Fetch a URL from the internet. A web page comes back as Markdown without its menus, " +
 			"other text (such as JSON) as it is. A long result is cut and names the start_index of the next part.",
 		ReadOnly:   true,
 		Idempotent: true,
@@ -38,11 +40,11 @@ func (f *fetcher) server() *serve.Server {
 }
 
 func (f *fetcher) tool(ctx context.Context, in fetchArgs) (*mcp.CallToolResult, error) {
-	p, err := f.page(ctx, request{url: in.URL, raw: in.Raw, continued: in.StartIndex > 0})
+	p, err := f.page(ctx, request{url: in.URL, raw: in.Raw, fullPage: in.FullPage, continued: in.StartIndex > 0})
 	if err != nil {
 		return nil, err
 	}
-	return serve.Text(fmt.Sprintf("%sContents of %s:\n%s", p.preface, in.URL, p.slice(in.StartIndex, in.MaxLength))), nil
+	return serve.Text(p.preface() + "Contents of " + in.URL + ":\n" + p.slice(in.StartIndex, in.MaxLength)), nil
 }
 
 func (f *fetcher) prompt(ctx context.Context, req *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
@@ -55,7 +57,7 @@ func (f *fetcher) prompt(ctx context.Context, req *mcp.GetPromptRequest) (*mcp.G
 	if p, err := f.page(ctx, request{url: url, byUser: true}); err != nil {
 		description, text = "Failed to fetch "+url, serve.Head(err.Error(), serve.MaxText)
 	} else {
-		description, text = "Contents of "+url, p.preface+p.slice(0, serve.MaxText)
+		description, text = "Contents of "+url, p.preface()+p.slice(0, serve.MaxText)
 	}
 	return &mcp.GetPromptResult{
 		Description: description,
@@ -65,9 +67,16 @@ func (f *fetcher) prompt(ctx context.Context, req *mcp.GetPromptRequest) (*mcp.G
 
 // A page is a download, ready to be read in slices.
 type page struct {
-	preface string // a line for the start of every result, or ""
-	text    string // valid UTF-8
-	cut     bool   // the download stopped at maxBody
+	notes []string // lines for the start of every result
+	text  string   // valid UTF-8
+	cut   bool     // the download stopped at maxBody
+}
+
+func (p *page) preface() string {
+	if len(p.notes) == 0 {
+		return ""
+	}
+	return strings.Join(p.notes, "\n") + "\n"
 }
 
 // slice returns up to length characters from start, and at most serve.MaxText

@@ -11,15 +11,25 @@ import (
 	"unicode"
 
 	"golang.org/x/net/idna"
+
+	"github.com/lowcache/mcp-box/servers/fetch/markdown"
+	"github.com/lowcache/mcp-box/servers/internal/serve"
 )
 
 const maxURL = 16 << 10
+
+// oneSlash matches the start of a URL that lost a slash, which browsers and the reference server accept.
+var oneSlash = regexp.MustCompile(`(?i)^(https?):/([^/])`)
 
 func parseURL(s string) (*url.URL, error) {
 	if len(s) > maxURL {
 		return nil, fmt.Errorf("the URL is longer than %d bytes", maxURL)
 	}
-	u, err := url.Parse(strings.TrimSpace(s))
+	s = strings.TrimSpace(s)
+	if strings.ContainsAny(s, "\r\n") {
+		return nil, fmt.Errorf("invalid URL %q: it has a line break", s)
+	}
+	u, err := markdown.Resolve(new(url.URL), oneSlash.ReplaceAllString(s, "$1://$2"))
 	if err == nil {
 		err = normalizeURL(u)
 	} else {
@@ -29,6 +39,16 @@ func parseURL(s string) (*url.URL, error) {
 		return nil, fmt.Errorf("invalid URL %q: %w", s, err)
 	}
 	return u, nil
+}
+
+// shownURL returns a URL that a site chose, for a note or an error.
+func shownURL(u *url.URL) string {
+	const maxShown = 2000
+	s := u.Redacted()
+	if len(s) > maxShown {
+		return serve.Head(s, maxShown) + " [the rest is cut]"
+	}
+	return s
 }
 
 // numericHost matches what the C library, and so a proxy, may take for an IPv4
