@@ -76,7 +76,7 @@ func TestURLsThatBrowsersForgive(t *testing.T) {
 		"http://a.test/100%?q=5%#6%": "http://a.test/100%25?q=5%",
 		"HTTPS:/a.test/x":            "https://a.test/x",
 		`http:\\a.test\x?y=\`:        `http://a.test/x?y=\`,
-		" http://a.test/xy z ":     "http://a.test/xy%20z",
+		" http://a.test/xy z ":       "http://a.test/xy%20z",
 	} {
 		if u, err := parseURL(typed); err != nil || u.String() != want {
 			t.Errorf("%q: got %v, %v, want %s", typed, u, err, want)

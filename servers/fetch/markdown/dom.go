@@ -143,6 +143,9 @@ func style(n *html.Node, property string) (value string) {
 }
 
 func isHidden(n *html.Node) bool {
+	if n.Data == "html" || n.Data == "body" {
+		return false // only until the page has loaded
+	}
 	return hasAttr(n, "hidden") || style(n, "display") == "none" || style(n, "visibility") == "hidden" ||
 		tag(n) == "template" || tag(n) == "dialog" && !hasAttr(n, "open")
 }

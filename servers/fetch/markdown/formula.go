@@ -19,8 +19,11 @@ func rewriteFormulas(doc *html.Node) (note string) {
 		}
 		replace(script, formula(text(script), strings.Contains(attr(script, "type"), "display")))
 	}
+	for _, n := range all(doc, isBareTeX) {
+		replace(n, formula(text(n), n.Data == "div" || hasClass(n, "display", "math-display")))
+	}
 	// The outermost element of a formula comes first, and takes the others out of the page.
-	for _, n := range all(doc, func(n *html.Node) bool { return n.Data == "math" || isTypeset(n) }) {
+	for _, n := range all(doc, func(n *html.Node) bool { return mathName(n) == "math" || isTypeset(n) }) {
 		if enclosing(n, func(a *html.Node) bool { return a == doc }) == nil {
 			continue
 		}
@@ -42,6 +45,14 @@ func isMathScript(n *html.Node) bool {
 	return n.Data == "script" && (strings.HasPrefix(kind, "math/tex") || strings.HasPrefix(kind, "math/asciimath"))
 }
 
+// isBareTeX reports whether n holds TeX that only its class marks as such.
+func isBareTeX(n *html.Node) bool {
+	if !hasClass(n, "math") || n.FirstChild == nil || n.FirstChild != n.LastChild || n.FirstChild.Type != html.TextNode {
+		return false
+	}
+	return tagged("span", "div")(n) && strings.ContainsAny(text(n), `\^_`) && !looksLikeTeX(text(n))
+}
+
 // isTypeset reports whether n is what KaTeX, MathJax or MediaWiki makes of one formula.
 func isTypeset(n *html.Node) bool {
 	return tag(n) == "mjx-container" || tag(n) != "" && hasClass(n, "katex", "mwe-math-element", "MathJax",
@@ -61,7 +72,7 @@ func formula(tex string, display bool) *html.Node {
 func sourceOf(n *html.Node) (tex string, display bool) {
 	display = attr(n, "display") == "block" || attr(n, "display") == "true"
 	math := n
-	if n.Data != "math" {
+	if mathName(n) != "math" {
 		math = cmp.Or(first(n, tagged("math")), first(n, func(d *html.Node) bool { return mathName(d) == "math" }))
 	}
 	if math == nil {
@@ -73,7 +84,7 @@ func sourceOf(n *html.Node) (tex string, display bool) {
 	display = display || attr(math, "display") == "block"
 	annotation := first(math, func(d *html.Node) bool {
 		encoding := strings.ToLower(attr(d, "encoding"))
-		return d.Data == "annotation" && strings.HasSuffix(encoding, "tex")
+		return mathName(d) == "annotation" && strings.HasSuffix(encoding, "tex")
 	})
 	if annotation != nil && hasText(annotation, 1) {
 		return withoutComments(annotation), display
@@ -97,12 +108,16 @@ func withoutPictures(n *html.Node, tex string) *html.Node {
 	}
 	for _, beside := range []*html.Node{before(n), after(n)} {
 		isCopy := tag(beside) == "img" && attr(beside, "alt") == tex ||
-			tagged("img", "svg", "span")(beside) && attr(beside, "aria-hidden") == "true"
+			isPicture(beside) && attr(beside, "aria-hidden") == "true"
 		if isCopy {
 			remove(beside)
 		}
 	}
 	return n
+}
+
+func isPicture(n *html.Node) bool {
+	return tagged("img", "svg")(n) || tag(n) == "span" && first(n, tagged("span")) != nil
 }
 
 // signsIn returns the characters of a typeset formula, kept apart so that 10 and its exponent are not one number.

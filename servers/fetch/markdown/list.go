@@ -2,6 +2,7 @@ package markdown
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,11 @@ var listTypes = map[string]string{
 
 // list numbers items as a browser does, since the text may refer to "step 7" or "clause (c)".
 func (r *renderer) list(n *html.Node) {
+	for _, c := range children(n) {
+		if c.Data == "div" && !isHidden(c) && slices.ContainsFunc(children(c), tagged("li")) {
+			replace(c, contents(c)...) // a wrapper does not take its items out of the count
+		}
+	}
 	number, step := 1, 1
 	if hasAttr(n, "reversed") {
 		number, step = 0, -1

@@ -39,6 +39,7 @@ func Convert(source string, pageURL *url.URL, full bool) (Page, error) {
 	attachShadowTrees(doc)
 	note(rewriteFormulas(doc))
 	openPanels(doc)
+	rewriteRoleTables(doc)
 	note(scriptsNote(doc))
 	var leftOut []string
 	if !full {

@@ -23,7 +23,8 @@ var texSigns = strings.NewReplacer("{", `\{`, "}", `\}`, "%", `\%`, "$", `\$`, "
 
 // mathName returns the MathML element that n is, or that MathJax drew it for.
 func mathName(n *html.Node) string {
-	return cmp.Or(attr(n, "data-mml-node"), tag(n))
+	name := cmp.Or(attr(n, "data-mml-node"), tag(n))
+	return name[strings.IndexByte(name, ':')+1:] // XHTML may have a prefix, as in <m:math>
 }
 
 // mathToTeX writes MathML as TeX. Signs stay the Unicode characters that they are.
@@ -153,7 +154,7 @@ func multiscripts(n *html.Node, parts []string) string {
 	var left, right strings.Builder
 	side, count := &right, 0
 	for i := 1; i < len(parts); i++ {
-		if elements[i].Data == "mprescripts" {
+		if mathName(elements[i]) == "mprescripts" {
 			side, count = &left, 0
 			left.WriteString("{}")
 			continue

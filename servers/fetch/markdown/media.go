@@ -43,12 +43,14 @@ func (r *renderer) drawnWords(n *html.Node, start int) {
 		name := tag(c)
 		// Each label, and each line of one, has its own place in the drawing.
 		isPlaced := name != "tspan" || hasAttr(c, "x") || hasAttr(c, "y") || hasAttr(c, "dy")
-		if name != "" && isPlaced && len(r.out) > start {
+		if name != "" && isPlaced && !isScript(c) && len(r.out) > start {
 			r.pause(space)
 		}
 		switch {
 		case c.Type == html.TextNode && !isBlank(c):
 			r.text(c.Data)
+		case name == "tspan" && isScript(c):
+			r.styled(c)
 		case name == "foreignObject":
 			r.children(c)
 		case name == "title" || name != "symbol" && !unseen[name]:

@@ -37,18 +37,20 @@ func openPanels(doc *html.Node) {
 
 func isTab(n *html.Node) bool {
 	return role(n) == "tab" || attr(n, "data-toggle") == "tab" || attr(n, "data-bs-toggle") == "tab" ||
-		n.Data == "label" && hasClass(n.Parent, "tabbed-labels")
+		n.Data == "label" && hasClass(n.Parent, "tabbed-labels", "tabs") || strings.HasSuffix(n.Data, "-tab")
 }
 
 func isPanel(n *html.Node) bool {
-	return role(n) == "tabpanel" || hasClass(n, "tab-pane", "tab-panel", "tabbed-block")
+	return role(n) == "tabpanel" || hasClass(n, "tab-pane", "tab-panel", "tabbed-block") ||
+		strings.HasSuffix(n.Data, "-tab-panel") ||
+		hasClass(n.Parent, "blocks") && hasClass(n.Parent.Parent, "vp-code-group")
 }
 
 func labelPanels(parent *html.Node, ids map[string]*html.Node, controls map[*html.Node]*html.Node) {
 	panels := slices.DeleteFunc(children(parent), func(n *html.Node) bool { return !isPanel(n) })
 	// Where nothing ties a panel to its tab, they are in the same order.
-	var tabs []*html.Node
-	if bar := cmp.Or(before(panels[0]), before(parent)); bar != nil {
+	tabs := slices.DeleteFunc(children(parent), func(n *html.Node) bool { return !isTab(n) })
+	if bar := cmp.Or(before(panels[0]), before(parent)); bar != nil && len(tabs) == 0 {
 		tabs = all(bar, isTab)
 	}
 	for i, panel := range panels {

@@ -32,10 +32,10 @@ var (
 
 // markOf returns the mark for an element's tag or style, if it has one.
 func markOf(n *html.Node) (mark, bool) {
-	switch align := style(n, "vertical-align"); {
-	case align == "super":
+	switch align := cmp.Or(style(n, "vertical-align"), style(n, "baseline-shift"), attr(n, "baseline-shift")); {
+	case align == "super" || hasClass(n, "sup", "superscript"):
 		return superscript, true
-	case align == "sub":
+	case align == "sub" || hasClass(n, "subscript"):
 		return subscript, true
 	case strings.Contains(style(n, "text-decoration")+style(n, "text-decoration-line"), "line-through"),
 		hasClass(n, "line-through"):

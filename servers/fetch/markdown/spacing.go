@@ -63,9 +63,9 @@ func areSeparate(left, right *html.Node) bool {
 	end, _ := utf8.DecodeLastRuneInString(leftText)
 	start, _ := utf8.DecodeRuneInString(rightText)
 	switch {
-	case tag(right) == "sup" || tag(right) == "sub" || !endsWord(end) || !startsWord(start):
+	case isScript(left) || isScript(right) || !endsWord(end) || !startsWord(start):
 		return false
-	case wholes[left.Data] || wholes[right.Data]:
+	case unicode.IsDigit(end) && unicode.IsDigit(start) || isWhole(left) || isWhole(right):
 		return true
 	case inWords[left.Data] || inWords[right.Data]:
 		return false
@@ -75,6 +75,16 @@ func areSeparate(left, right *html.Node) bool {
 		return hasAttr(left, "class") || hasAttr(right, "class")
 	}
 	return true
+}
+
+func isScript(n *html.Node) bool {
+	m, _ := markOf(n)
+	return m == superscript || m == subscript
+}
+
+func isWhole(n *html.Node) bool {
+	isCustom := strings.Contains(n.Data, "-")
+	return wholes[n.Data] || isCustom
 }
 
 // startsWord is false for scripts that put no spaces between words, which have no case either.

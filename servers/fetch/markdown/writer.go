@@ -39,6 +39,9 @@ type writer struct {
 	gap     gap
 	indents []indent
 	marks   []mark
+
+	lastClose string // the end of the last mark
+	closedAt  int    // the size of out after it
 }
 
 // pause asks for a gap before the next text.
@@ -59,10 +62,21 @@ func (w *writer) write(s string) {
 		if m.isOpen || m.once && m.wasOpen {
 			continue
 		}
-		w.out = append(w.out, m.open...)
+		w.openMark(m.open)
 		m.isOpen, m.wasOpen = true, true
 	}
 	w.out = append(w.out, s...)
+}
+
+func (w *writer) openMark(open string) {
+	switch {
+	case open == w.lastClose && len(w.out) == w.closedAt: // **a****b** is not Markdown for **ab**
+		w.out, w.lastClose = w.out[:len(w.out)-len(open)], ""
+	case open == "[" && bytes.HasSuffix(w.out, []byte("!")): // which would start an image
+		w.out = append(w.out[:len(w.out)-1], `\![`...)
+	default:
+		w.out = append(w.out, open...)
+	}
 }
 
 // line adds a whole line, outside any marks.
@@ -123,6 +137,7 @@ func (w *writer) closeMarks(from int) {
 		if m := &w.marks[i]; m.isOpen {
 			w.out = append(w.out, m.close...)
 			m.isOpen = false
+			w.lastClose, w.closedAt = m.close, len(w.out)
 		}
 	}
 }
@@ -161,6 +176,8 @@ func (w *writer) text(s string) {
 		switch word := s[:end]; {
 		case strings.Trim(word, "\u00a0") == "":
 			w.pause(space)
+		case word == "*" && len(w.marks) > 0:
+			w.write(`\*`)
 		case isTeX:
 			w.write(word)
 		default:
