@@ -193,7 +193,8 @@ func copyLink(from, to place, it item) error {
 	}
 	stat := it.Sys().(*syscall.Stat_t)
 	_ = to.root.Lchown(to.rel, int(stat.Uid), int(stat.Gid)) // as in keepAttributes
-	_ = keepTimes(to, it)                                    // the link may already be the destination, which a failure must not leave behind
+	// The link may already be the destination, which a failure must not leave behind.
+	_ = keepTimes(to, it)
 	return nil
 }
 

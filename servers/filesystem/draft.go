@@ -44,7 +44,7 @@ func newDraft(p place, mode fs.FileMode) (*draft, error) {
 		return d, nil
 	}
 	return namedDraft(p, func(at place) (*os.File, error) {
-		return at.root.OpenFile(at.rel, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		return at.root.OpenFile(at.rel, os.O_RDWR|os.O_CREATE|os.O_EXCL, mode)
 	})
 }
 
@@ -66,7 +66,7 @@ func namelessDraft(p place, mode fs.FileMode) (*draft, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	fd, err := unix.Openat(int(dir.Fd()), ".", unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, uint32(mode))
+	fd, err := unix.Openat(int(dir.Fd()), ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, uint32(mode))
 	if err != nil {
 		return nil, err
 	}

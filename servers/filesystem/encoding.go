@@ -47,7 +47,8 @@ func namedFormat(label string) (format, error) {
 	label = strings.NewReplacer("latin-1", "latin1", "utf-16-", "utf-16").Replace(strings.ToLower(label))
 	codec, err := htmlindex.Get(label)
 	if err != nil || codec == encoding.Replacement {
-		return format{}, fmt.Errorf("unknown encoding %q; try utf-8, utf-16le, windows-1252 (which covers Latin-1), windows-1251, shift_jis or gbk", label)
+		return format{}, fmt.Errorf("unknown encoding %q; try utf-8, utf-16le, "+
+			"windows-1252 (which covers Latin-1), windows-1251, shift_jis or gbk", label)
 	}
 	f := format{codec: codec, named: true}
 	f.name, err = htmlindex.Name(codec)
@@ -173,7 +174,8 @@ func notUTF8(text string) error {
 		at += n
 	}
 	near := text[max(0, at-20):min(len(text), at+20)]
-	return fmt.Errorf(`the file is not UTF-8 (near "%s"); if it is Latin-1 or Windows-1252, call again with encoding: "windows-1252", or else name its encoding`, printable(near))
+	return fmt.Errorf(`the file is not UTF-8 (near "%s"); if it is Latin-1 or Windows-1252, `+
+		`call again with encoding: "windows-1252", or else name its encoding`, printable(near))
 }
 
 // decode returns the text of data, provided that encode would give data back. Bytes that should be UTF-8 and are
@@ -185,7 +187,8 @@ func (f format) decode(data []byte) (string, error) {
 	}
 	if f.codec != nil {
 		if again, err := f.encode(string(text)); err != nil || !bytes.Equal(again, data) {
-			return "", fmt.Errorf("the file is not valid %s, so an edit would damage it; name its real encoding", f.name)
+			return "", fmt.Errorf("the file is not valid %s, so an edit would damage it; "+
+				"name its real encoding", f.name)
 		}
 	}
 	return string(text), nil
@@ -202,7 +205,8 @@ func (f format) encode(text string) ([]byte, error) {
 	}
 	for _, r := range text {
 		if _, err := encoder.String(string(r)); err != nil {
-			return nil, fmt.Errorf(`%s cannot hold %q; leave it out, or convert the file by calling write_file with encoding: "utf-8"`, f.name, r)
+			return nil, fmt.Errorf(`%s cannot hold %q; leave it out, `+
+				`or convert the file by calling write_file with encoding: "utf-8"`, f.name, r)
 		}
 	}
 	return nil, err

@@ -141,7 +141,7 @@ func swapLineEnds(data []byte) {
 
 // runeStart moves i back to the start of its character.
 func runeStart[Text string | []byte](text Text, i int) int {
-	for back := 0; back < utf8.UTFMax && i-back >= 0; back++ {
+	for back := 0; back < utf8.UTFMax && back <= i && i < len(text); back++ {
 		if utf8.RuneStart(text[i-back]) {
 			return i - back
 		}

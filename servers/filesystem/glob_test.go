@@ -12,8 +12,9 @@ import (
 // The reference test compares many more patterns with the reference server's.
 func TestGlobs(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"!(*.go|b)": "a1 a01", "a{1..3}": "a1", "a{01..03}": "a01", "a+([0-9])": "a1 a01", "**/@(x|y).go": "x.go d/e/y.go",
-		"!**/*.go": "a1 a01 b", "d/**": "d/e/y.go", "[": "", "": "",
+		"!(*.go|b)": "a1 a01", "a{1..3}": "a1", "a{01..03}": "a01", "a+([0-9])": "a1 a01",
+		"**/@(x|y).go": "x.go d/e/y.go",
+		"!**/*.go":     "a1 a01 b", "d/**": "d/e/y.go", "[": "", "": "",
 	} {
 		g, err := parseGlob(pattern)
 		must(t, err)
@@ -56,7 +57,7 @@ func FuzzGlob(f *testing.F) {
 			t.Errorf("%q matches %q, which a search would not reach", pattern, path)
 		}
 		// Both matchers agree on what both can do.
-		if simple := parseName(pattern); simple.terms == nil && pattern != "" && !strings.Contains(pattern, "/") {
+		if simple := parseName(pattern); simple.terms == nil && pattern != "" && !strings.ContainsAny(pattern, "/[") {
 			equal(t, fmt.Sprint(namePattern{pattern, parseTerms(pattern)}.match(path)), fmt.Sprint(simple.match(path)))
 		}
 		var escaped strings.Builder

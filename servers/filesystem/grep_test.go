@@ -23,7 +23,8 @@ func TestSearchContent(t *testing.T) {
 	f := start(t, files{
 		".gitignore": "*.log\nbuild/\n", "a.log": "needle", "build/b.go": "needle", ".git/config": "needle",
 		"../outside": "needle", "link": "-> ../outside", "binary": "needle\x00", "empty/": "",
-		".hidden": "Needle\r\n", "src/a.go": "1\nneedle\n3\n4\n5\n6\nneedle\n", "wide.txt": utf16le("\ufeffneedle é\r\n"),
+		".hidden": "Needle\r\n", "src/a.go": "1\nneedle\n3\n4\n5\n6\nneedle\n",
+		"wide.txt":  utf16le("\ufeffneedle é\r\n"),
 		"latin.txt": "caf\xe9\n", "-flag": "--files\n", "long": "start" + strings.Repeat("x", 1<<20),
 		"late/a": "early\n" + strings.Repeat("x\n", 100000) + "\x00", "late/b": "early\n",
 	})
@@ -35,7 +36,8 @@ func TestSearchContent(t *testing.T) {
 		{args{"pattern": "^needle$", "ignoreCase": true, "glob": "!*.go"}, ".hidden:1:Needle"},
 		{args{"pattern": "needle", "glob": "*.log"}, noMatches},
 		{args{"pattern": "needle", "glob": "*.log", "includeIgnored": true}, "a.log:1:needle"},
-		{args{"pattern": "needle", "glob": "src/**/*.go", "contextLines": 1}, "src/a.go-1-1\nsrc/a.go:2:needle\nsrc/a.go-3-3\n--\nsrc/a.go-6-6\nsrc/a.go:7:needle"},
+		{args{"pattern": "needle", "glob": "src/**/*.go", "contextLines": 1},
+			"src/a.go-1-1\nsrc/a.go:2:needle\nsrc/a.go-3-3\n--\nsrc/a.go-6-6\nsrc/a.go:7:needle"},
 		{args{"pattern": "ne+dle", "path": "a.log"}, "a.log:1:needle"},
 		{args{"pattern": "--files", "path": "-flag"}, "-flag:1:--files"},
 		{args{"pattern": "café", "encoding": "latin1"}, "latin.txt:1:café"},
@@ -67,7 +69,8 @@ func TestSearchSaysWhatItLeftOut(t *testing.T) {
 	// Each note's advice works.
 	for want, a := range map[string]args{
 		"build/deep/b.go:1:": {"includeIgnored": true}, "binary:1:": {"path": "binary", "encoding": "utf-8"},
-		"a.log:1:": {"path": "link"}, ".git/config:1:": {"path": ".git"}, "latin:1:néedle": {"encoding": "windows-1252"},
+		"a.log:1:": {"path": "link"}, ".git/config:1:": {"path": ".git"},
+		"latin:1:néedle": {"encoding": "windows-1252"},
 	} {
 		found, _ := f.grep(with(a, "pattern", "n.edle"))
 		contains(t, found, want)
@@ -123,7 +126,8 @@ func TestVeryLongLinesAreSearched(t *testing.T) {
 		equal(t, found, fmt.Sprintf("a:2:[...] (column %d)  needle %s [...]\na:3:needle\nb:1:needle",
 			before+1, strings.Repeat("x", excerptLength-len(" needle "))))
 		contains(t, notes, "startColumn", "in pieces")
-		contains(t, f.OK("read_text_file", args{"path": "a", "startLine": 2, "startColumn": before + 1})[:9], " needle x")
+		rest := f.OK("read_text_file", args{"path": "a", "startLine": 2, "startColumn": before + 1})
+		equal(t, rest[:9], " needle x")
 		// The ends of a piece are not the ends of the line.
 		found, _ = f.grep(args{"pattern": "^x|x$|é$"})
 		equal(t, found, noMatches)
@@ -135,7 +139,8 @@ func TestVeryLongLinesAreSearched(t *testing.T) {
 func TestExcerptsEndBetweenWords(t *testing.T) {
 	token := strings.Repeat("T", 40)
 	for pad := 400; pad < 520; pad++ {
-		line := strings.Repeat("-", pad) + " " + token + " " + strings.Repeat("-", pad-400) + " match " + strings.Repeat("- ", 300)
+		line := strings.Repeat("-", pad) + " " + token + " " + strings.Repeat("-", pad-400) +
+			" match " + strings.Repeat("- ", 300)
 		for _, match := range []int{0, strings.Index(line, "match")} {
 			shown := excerpt(origin{}, line, match).text
 			if n := strings.Count(shown, "T"); n != 0 && n != len(token) {
@@ -147,6 +152,7 @@ func TestExcerptsEndBetweenWords(t *testing.T) {
 
 func FuzzGrepLine(f *testing.F) {
 	f.Add("12:3:text\n", 0)
+	f.Add("1-", 1)
 	f.Add("7-\xffa:b\r\n", 5)
 	f.Fuzz(func(t *testing.T, line string, skipped int) {
 		_, column, text, ok := parseGrepLine(line)

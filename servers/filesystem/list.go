@@ -76,7 +76,8 @@ func (s *server) fileInfo(_ context.Context, a pathArgs) (string, error) {
 		created = formatTime(stat.Btime)
 	}
 	kind := stat.Mode & unix.S_IFMT
-	return fmt.Sprintf("size: %d\ncreated: %s\nmodified: %s\naccessed: %s\nisDirectory: %t\nisFile: %t\npermissions: %03o",
+	return fmt.Sprintf("size: %d\ncreated: %s\nmodified: %s\naccessed: %s\n"+
+		"isDirectory: %t\nisFile: %t\npermissions: %03o",
 		stat.Size, created, formatTime(stat.Mtime), formatTime(stat.Atime),
 		kind == unix.S_IFDIR, kind == unix.S_IFREG, stat.Mode&0o777), nil
 }

@@ -97,7 +97,8 @@ func newServer(args []string, workspace string, warnings io.Writer) (*server, er
 		case "ro":
 			r.readOnly = true
 		case "none":
-			s.notice = "No workspace was granted: " + workspace + " starts empty, and its files will not last beyond this session. The user can grant one with --workspace DIR."
+			s.notice = "No workspace was granted: " + workspace + " starts empty, and its files will not last " +
+				"beyond this session. The user can grant one with --workspace DIR."
 		}
 	}
 	return s, nil

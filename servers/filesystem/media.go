@@ -39,7 +39,8 @@ func (s *server) readMedia(_ context.Context, a pathArgs) (*mcp.CallToolResult, 
 		return nil, explain(err, p)
 	}
 	defer file.Close()
-	data, err := readWhole(file, serve.MaxBinary, "ask the user for a smaller copy, or use read_text_file if it is text")
+	data, err := readWhole(file, serve.MaxBinary, "ask the user for a smaller copy, "+
+		"or use read_text_file if it is text")
 	if err != nil {
 		return nil, explain(err, p)
 	}
@@ -58,7 +59,7 @@ func (s *server) readMedia(_ context.Context, a pathArgs) (*mcp.CallToolResult, 
 	blocks := []mcp.Content{block}
 	structured := map[string]any{"content": blocks}
 	if len(data) > maxMediaTwice {
-		structured = map[string]any{"content": []any{}, "note": "The file is too large to repeat here; it is in content."}
+		structured = map[string]any{"content": []any{}, "note": "Too large to repeat; see the result's content."}
 	}
 	return &mcp.CallToolResult{Content: blocks, StructuredContent: structured}, nil
 }
@@ -72,7 +73,8 @@ func mediaSchema() *jsonschema.Schema {
 	text := func(choices ...any) *jsonschema.Schema { return &jsonschema.Schema{Type: "string", Enum: choices} }
 	resource := object(properties{"uri": text(), "mimeType": text(), "blob": text()}, "uri", "blob")
 	return &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{AnyOf: []*jsonschema.Schema{
-		object(properties{"type": text("image", "audio"), "data": text(), "mimeType": text()}, "type", "data", "mimeType"),
+		object(properties{"type": text("image", "audio"), "data": text(), "mimeType": text()},
+			"type", "data", "mimeType"),
 		object(properties{"type": text("resource"), "resource": resource}, "type", "resource"),
 	}}}
 }

@@ -26,8 +26,10 @@ func explain(err error, path any) error {
 		syscall.ENOENT:    "list_directory or search_files shows what exists",
 		syscall.EISDIR:    "list_directory shows what is in it",
 		syscall.ENOTEMPTY: "pass recursive: true to delete it with all that it holds",
-		syscall.EACCES:    "mcp-box hides it, or the user's own permissions forbid it; neither can be changed from inside the sandbox",
-		syscall.EBUSY:     "it is a mount point (a hidden, protected or separately granted path, or a folder above one), which cannot be moved or deleted from inside the sandbox",
+		syscall.EACCES: "mcp-box hides it, or the user's own permissions forbid it; " +
+			"neither can be changed from inside the sandbox",
+		syscall.EBUSY: "it is a mount point (a hidden, protected or separately granted path, " +
+			"or a folder above one), which cannot be moved or deleted from inside the sandbox",
 	}[errno]
 	if advice == "" {
 		return fmt.Errorf("%v: %w", path, errno)
@@ -41,9 +43,11 @@ func explainWrite(err error, p place) error {
 	case errors.Is(err, syscall.EROFS) && p.root.readOnly:
 		return fmt.Errorf("%s is read-only: the user granted %s for reading only", p, p.root.path)
 	case errors.Is(err, syscall.EROFS) && strings.Contains(p.String()+"/", "/.git/"):
-		return fmt.Errorf("%s is read-only: mcp-box protects .git, because git on the host runs what it finds there; the user can restart the server with --allow-git-write", p)
+		return fmt.Errorf("%s is read-only: mcp-box protects .git, because git on the host runs what it finds "+
+			"there; the user can restart the server with --allow-git-write", p)
 	case errors.Is(err, syscall.EROFS):
-		return fmt.Errorf("%s is read-only: it is mounted so, or mcp-box hides it, or protects it because programs on the host run or read what they find there; ask the user to make this change", p)
+		return fmt.Errorf("%s is read-only: it is mounted so, or mcp-box hides it, or protects it because "+
+			"programs on the host run or read what they find there; ask the user to make this change", p)
 	}
 	return explain(err, p)
 }

@@ -83,7 +83,8 @@ func restore(file *os.File, saved []byte, size int64, cause error) error {
 	}
 	if err != nil {
 		// The cause is not wrapped, because explain would keep only its errno.
-		return fmt.Errorf("the write failed (%s), and the file may hold a mix of old and new; write it again", cause.Error())
+		return fmt.Errorf("the write failed (%s), and the file may hold a mix of old and new; "+
+			"write it again", cause.Error())
 	}
 	return cause
 }

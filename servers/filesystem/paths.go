@@ -170,7 +170,8 @@ func (a *allowed) lookup(path string, followLast bool) (place, error) {
 	if links > 0 {
 		what = "symlink target"
 	}
-	return place{}, fmt.Errorf("access denied - %s outside allowed directories: %s not in %s", what, abs, strings.Join(a.spellings, ", "))
+	return place{}, fmt.Errorf("access denied - %s outside allowed directories: %s not in %s",
+		what, abs, strings.Join(a.spellings, ", "))
 }
 
 var windowsPath = regexp.MustCompile(`^[A-Za-z]:([\\/]|$)`)
@@ -244,7 +245,8 @@ func lstatEquivalent(p place) (place, fs.FileInfo, error) {
 		info, err = p.root.Lstat(p.rel)
 		return p, info, err
 	}
-	return p, nil, fmt.Errorf("the name is ambiguous: it reads the same as each of %+q; send one of them exactly", names)
+	return p, nil, fmt.Errorf("the name is ambiguous: it reads the same as each of %+q; "+
+		"send one of them exactly", names)
 }
 
 // lookalikes returns the names in p's directory that read the same as p's, as far as it can be listed.

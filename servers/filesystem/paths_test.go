@@ -123,7 +123,8 @@ func TestBadPaths(t *testing.T) {
 
 func TestWrappedPaths(t *testing.T) {
 	f := start(t, files{"a b": "text", `"q"`: "quoted", "../outside": "secret"})
-	for _, form := range []string{`"DIR/a b"`, "'DIR/a b'", " DIR/a b\n", "file://DIR/a%20b", "file://localhostDIR/a b"} {
+	for _, form := range []string{`"DIR/a b"`, "'DIR/a b'", " DIR/a b\n",
+		"file://DIR/a%20b", "file://localhostDIR/a b"} {
 		equal(t, f.OK("read_text_file", args{"path": strings.Replace(form, "DIR", f.dir, 1)}), "text")
 	}
 	equal(t, f.OK("read_text_file", args{"path": `"q"`}), "quoted")

@@ -124,7 +124,8 @@ func TestLineSelection(t *testing.T) {
 		equal(t, f.OK("read_text_file", c.args), c.want)
 	}
 	for want, a := range map[string]args{
-		"both": {"head": 1, "tail": 1}, "combined": {"tail": 1, "startLine": 2}, "before": {"startLine": 2, "endLine": 1},
+		"both": {"head": 1, "tail": 1}, "combined": {"tail": 1, "startLine": 2},
+		"before":      {"startLine": 2, "endLine": 1},
 		"has 2 lines": {"startLine": 3},
 	} {
 		contains(t, f.Fail("read_text_file", with(a, "path", "ab")), want)
@@ -191,14 +192,16 @@ func TestMediaOfEverySize(t *testing.T) {
 	data, err := json.Marshal(f.Call("read_media_file", args{"path": "a.png"}).Content)
 	must(t, err)
 	contains(t, string(data), `"type":"resource"`, `"blob":""`)
-	for size, repeated := range map[int]bool{1: true, maxMediaTwice: true, maxMediaTwice + 1: false, serve.MaxBinary: false} {
+	for size, repeated := range map[int]bool{1: true, maxMediaTwice: true,
+		maxMediaTwice + 1: false, serve.MaxBinary: false} {
 		must(t, os.Truncate(f.dir+"/a.png", int64(size)))
 		res := f.Call("read_media_file", args{"path": "a.png"})
 		if image, ok := res.Content[0].(*mcp.ImageContent); !ok || len(image.Data) != size {
 			t.Fatalf("%d bytes: %s", size, servetest.Text(res))
 		}
 		structured := res.StructuredContent.(map[string]any)
-		equal(t, fmt.Sprint(len(structured["content"].([]any)) == 1, structured["note"] == nil), fmt.Sprint(repeated, repeated))
+		equal(t, fmt.Sprint(len(structured["content"].([]any)) == 1, structured["note"] == nil),
+			fmt.Sprint(repeated, repeated))
 	}
 }
 

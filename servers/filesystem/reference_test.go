@@ -108,9 +108,12 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 	calls = append(calls, []toolCall{
 		{"read_text_file", args{"path": "a.txt", "head": 2}}, {"read_text_file", args{"path": "long.txt", "head": 99}},
 		{"read_text_file", args{"path": "a.txt", "tail": 2}}, {"read_text_file", args{"path": "a.txt", "head": 1, "tail": 1}},
-		{"read_text_file", args{"path": "a.txt", "head": 2, "tail": 0}}, {"read_text_file", args{"path": "a.txt", "head": 0}},
-		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 2}}, {"read_text_file", args{"path": "a.txt", "head": 1.5}},
-		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 0}}, {"read_text_file", args{"path": "a.txt", "tail": 1.5}},
+		{"read_text_file", args{"path": "a.txt", "head": 2, "tail": 0}},
+		{"read_text_file", args{"path": "a.txt", "head": 0}},
+		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 2}},
+		{"read_text_file", args{"path": "a.txt", "head": 1.5}},
+		{"read_text_file", args{"path": "a.txt", "head": 0, "tail": 0}},
+		{"read_text_file", args{"path": "a.txt", "tail": 1.5}},
 		{"search_files", args{"path": ".", "pattern": "*", "excludePatterns": []string{""}}},
 		{"search_files", args{"path": ".", "pattern": ""}},
 		{"edit_file", edits("empty.txt", "", "first\n")}, {"edit_file", edits("a.txt", "", "")},
@@ -141,7 +144,8 @@ func TestSameAnswersAsTheReference(t *testing.T) {
 func TestDeliberateDifferences(t *testing.T) {
 	ours, reference := bothSides(t, files{
 		"empty.png": "",
-		"ab":        "a\nb\n", "twice": "a a", "crlf": "a\r\nb\r\n", "bom": "\ufeffa", "latin": "caf\xe9", "wide": utf16le("\ufeffa"),
+		"ab":        "a\nb\n", "twice": "a a", "crlf": "a\r\nb\r\n", "bom": "\ufeffa",
+		"latin": "caf\xe9", "wide": utf16le("\ufeffa"),
 		"links/out": "-> ../../outside", "../outside": "secret", "large": strings.Repeat("line\n", 20000), "nested": "  a\n    b\n",
 	})
 	for _, c := range []toolCall{
@@ -152,7 +156,8 @@ func TestDeliberateDifferences(t *testing.T) {
 		{"read_text_file", args{"path": "large"}}, {"edit_file", edits("twice", "a", "b")}, {"edit_file", edits("ab", "", "x")},
 		{"read_media_file", args{"path": "empty.png"}}, {"edit_file", edits("nested", " a\n   b", " a\n   c")},
 		{"list_directory_with_sizes", args{"path": "links"}}, {"search_files", args{"path": "links", "pattern": "*"}},
-		{"search_files", args{"path": ".", "pattern": "!(ab|bom)"}}, {"move_file", args{"source": "links/out", "destination": "out"}},
+		{"search_files", args{"path": ".", "pattern": "!(ab|bom)"}},
+		{"move_file", args{"source": "links/out", "destination": "out"}},
 	} {
 		if got := ours.answer(t, c.tool, c.args); got == reference.answer(t, c.tool, c.args) {
 			t.Errorf("%s %v: both answer %s", c.tool, c.args, got)

@@ -68,7 +68,8 @@ func locate(text, oldText, newText string) (start, end int, replacement string, 
 		return 0, 0, "", err
 	}
 	if at < 0 || strings.TrimSpace(oldText) == "" {
-		return 0, 0, "", fmt.Errorf("could not find a match for oldText; read the file again and copy from it:\n%s", serve.Head(oldText, 1000))
+		return 0, 0, "", fmt.Errorf("could not find a match for oldText; read the file again and copy from it:\n%s",
+			serve.Head(oldText, 1000))
 	}
 	first := strings.Count(trimmedText[:at], "\n")
 	for _, line := range lines[:first] {
@@ -95,7 +96,8 @@ func only(text, part string) (int, error) {
 		return first, nil
 	}
 	line := func(offset int) int { return 1 + strings.Count(text[:offset], "\n") }
-	return 0, fmt.Errorf("oldText matches more than once, first at lines %d and %d; add surrounding lines until it matches once", line(first), line(first+1+second))
+	return 0, fmt.Errorf("oldText matches more than once, first at lines %d and %d; "+
+		"add surrounding lines until it matches once", line(first), line(first+1+second))
 }
 
 // trimLines puts a newline around each trimmed line, so that one such string

@@ -3,36 +3,12 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
-
-const (
-	// maxAttempts bounds how often a change starts again because another program got in between.
-	maxAttempts = 10
-	// writerPatience tells a program that is saving a file from one that keeps it open.
-	writerPatience = 200 * time.Millisecond
-)
-
-var errStale = errors.New("another program keeps changing it, so nothing was written; try again when that has finished")
-
-// untilFresh repeats attempt for as long as it finds that what it read is out of date.
-func untilFresh(attempt func() error) error {
-	for range maxAttempts - 1 {
-		if err := attempt(); !errors.Is(err, errStale) {
-			return err
-		}
-	}
-	return attempt()
-}
 
 // An update gives a file new contents.
 type update struct {
@@ -85,15 +61,6 @@ func (u update) openToWrite() (*os.File, error) {
 		return nil, errStale
 	}
 	return file, err
-}
-
-func staysOpen(file *os.File) bool {
-	for deadline := time.Now().Add(writerPatience); hasWriter(file); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			return true
-		}
-	}
-	return false
 }
 
 func (u update) create() error {
@@ -149,52 +116,4 @@ func (u update) swapIn() error {
 		return errStale
 	}
 	return u.exchange(d)
-}
-
-// exchange swaps the draft with the file, and looks at what came out. If a save slipped in after the last check, it
-// is put back.
-func (u update) exchange(d *draft) error {
-	swap := func() error { return rename(d.at, u.place, unix.RENAME_EXCHANGE) }
-	switch err := swap(); {
-	case lacksFlag(err):
-		return rename(d.at, u.place, 0)
-	case errors.Is(err, fs.ErrNotExist):
-		return errStale
-	case err != nil:
-		return err
-	}
-	if !hasWriter(u.old) && u.basisIsAt(d.at) {
-		return nil
-	}
-	err := swap()
-	if err == nil && !isAt(d.File, d.at) {
-		err = swap() // a still newer save had replaced the draft
-	}
-	if err != nil {
-		return fmt.Errorf("another program changed it at the same moment; read it to see what it holds: %w", err)
-	}
-	return errStale
-}
-
-// basisIsAt compares the bytes, since times are too coarse to show every change.
-func (u update) basisIsAt(p place) bool {
-	before, err := u.old.Stat()
-	if err != nil || before.Size() != int64(len(u.basis)) {
-		return false
-	}
-	contents := io.NewSectionReader(u.old, 0, before.Size())
-	chunk := make([]byte, min(len(u.basis), 64<<10))
-	for rest := u.basis; len(rest) > 0; {
-		n, _ := contents.Read(chunk) // a failure reads nothing
-		if n == 0 || !bytes.HasPrefix(rest, chunk[:n]) {
-			return false
-		}
-		rest = rest[n:]
-	}
-	after, err := p.root.Lstat(p.rel)
-	return err == nil && unchanged(before, after)
-}
-
-func unchanged(before, after fs.FileInfo) bool {
-	return os.SameFile(before, after) && before.Size() == after.Size() && before.ModTime().Equal(after.ModTime())
 }

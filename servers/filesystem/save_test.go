@@ -79,11 +79,8 @@ func TestASaveOnTheHostIsNeverReplaced(t *testing.T) {
 		for step, finish := range map[string]func(update) error{
 			"save": update.save, "overwrite": update.overwrite,
 			"after the last check": func(u update) error {
-				d, err := newDraft(u.place, 0o600)
-				must(t, err)
+				d := finishedDraft(t, u)
 				defer d.discard()
-				must(t, u.fill(d))
-				must(t, d.link())
 				return u.exchange(d)
 			},
 		} {
@@ -101,6 +98,28 @@ func TestASaveOnTheHostIsNeverReplaced(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestASaveInPlaceSurvivesWhereFilesCannotBeExchanged(t *testing.T) {
+	f := start(t, files{"a": "old"})
+	p, _ := placesIn(t, f.dir, "a", "")
+	old, err := lock(t.Context(), p)
+	must(t, err)
+	defer old.Close()
+	u := update{place: p, old: old, basis: []byte("old"), data: []byte("new")}
+	d := finishedDraft(t, u)
+	defer d.discard()
+	must(t, hostSaves["in place"](f.dir+"/a"))
+	equal(t, fmt.Sprint(u.replace(d)), errStale.Error())
+	equal(t, f.onDisk("a"), "hst")
+}
+
+func finishedDraft(t *testing.T, u update) *draft {
+	d, err := newDraft(u.place, 0o600)
+	must(t, err)
+	must(t, u.fill(d))
+	must(t, d.link())
+	return d
 }
 
 func TestAStaleAttemptIsRepeatedButNotForEver(t *testing.T) {
@@ -184,7 +203,8 @@ func TestAnUnfinishedFileHasNoName(t *testing.T) {
 }
 
 func TestChangesInATemporaryFolderSaySo(t *testing.T) {
-	dir := newWorkspace(t, files{"tmp/x": "secret", "tmp/y": "", "tmp/w": "", "kept/x": "secret", "kept/y": "", "kept/w": ""})
+	dir := newWorkspace(t, files{"tmp/x": "secret", "tmp/y": "", "tmp/w": "",
+		"kept/x": "secret", "kept/y": "", "kept/w": ""})
 	s, err := newServer(nil, dir, io.Discard)
 	must(t, err)
 	s.temporary = func(path string) string {

@@ -16,7 +16,8 @@ import (
 // tools returns the MCP server. It offers no tool that could only fail.
 func (s *server) tools() *serve.Server {
 	writable := slices.ContainsFunc(s.roots, func(r *root) bool { return !r.readOnly })
-	instructions := "Files in " + strings.Join(s.spellings, ", ") + ". Relative paths start at " + s.roots[0].path + ". "
+	instructions := "Files in " + strings.Join(s.spellings, ", ") +
+		". Relative paths start at " + s.roots[0].path + ". "
 	if !writable {
 		instructions += "Everything is read-only. "
 	}
@@ -44,17 +45,21 @@ func (s *server) addReaders(m *serve.Server) {
 	addText(m, s.listSizes, reader("list_directory_with_sizes", "List Directory with Sizes",
 		"List a directory's entries with their sizes and a total."))
 	addText(m, s.tree, reader("directory_tree", "Directory Tree",
-		"Show everything under a directory as a JSON tree of name, type and children. A large tree is shown to a lesser depth."))
+		"Show everything under a directory as a JSON tree of name, type and children. "+
+			"A large tree is shown to a lesser depth."))
 	addText(m, s.searchFiles, reader("search_files", "Search Files",
-		"Find files and directories by a glob on their path, such as **/*.go. To search inside files, use search_content."))
+		"Find files and directories by a glob on their path, such as **/*.go. To search inside files, "+
+			"use search_content."))
 	addText(m, s.searchContent, reader("search_content", "Search Content",
-		"Find lines that match a regular expression, as path:line:text. Skips binary files, .git and what .gitignore excludes, and says so."))
+		"Find lines that match a regular expression, as path:line:text. Skips binary files, "+
+			".git and what .gitignore excludes, and says so."))
 	addText(m, s.fileInfo, reader("get_file_info", "Get File Info",
 		"Show the size, times, type and permissions of a file or directory."))
 	addText(m, s.listAllowed, reader("list_allowed_directories", "List Allowed Directories",
 		"List the directories that these tools can reach."))
 
-	media := reader("read_media_file", "Read Media File", "Read an image, audio or other binary file as base64, with its MIME type.")
+	media := reader("read_media_file", "Read Media File",
+		"Read an image, audio or other binary file as base64, with its MIME type.")
 	media.OutputSchema = contentSchema(mediaSchema())
 	serve.AddTool(m, media, s.readMedia)
 }
@@ -62,11 +67,13 @@ func (s *server) addReaders(m *serve.Server) {
 func (s *server) addWriters(m *serve.Server) {
 	addText(m, alone(s, s.write), serve.Tool{
 		Name: "write_file", Title: "Write File", Destructive: true, Idempotent: true,
-		Description: "Create a text file or replace all of it, keeping its mode, encoding and line endings. The parent directory must exist.",
+		Description: "Create a text file or replace all of it, keeping its mode, encoding and line endings. " +
+			"The parent directory must exist.",
 	})
 	addText(m, alone(s, s.edit), serve.Tool{
 		Name: "edit_file", Title: "Edit File", Destructive: true,
-		Description: "Replace passages of a text file, in order, and return the diff. Each oldText must match exactly once; if any does not, nothing is written.",
+		Description: "Replace passages of a text file, in order, and return the diff. " +
+			"Each oldText must match exactly once; if any does not, nothing is written.",
 	})
 	addText(m, alone(s, s.mkdir), serve.Tool{
 		Name: "create_directory", Title: "Create Directory", Idempotent: true,
@@ -100,7 +107,8 @@ func addText[In any](m *serve.Server, h textHandler[In], t serve.Tool) {
 }
 
 func contentSchema(content *jsonschema.Schema) *jsonschema.Schema {
-	return &jsonschema.Schema{Type: "object", Required: []string{"content"}, Properties: map[string]*jsonschema.Schema{"content": content}}
+	return &jsonschema.Schema{Type: "object", Required: []string{"content"},
+		Properties: map[string]*jsonschema.Schema{"content": content}}
 }
 
 // alone runs h while no other change is under way, unless the call was

@@ -51,7 +51,8 @@ func (s *server) tree(ctx context.Context, a treeArgs) (string, error) {
 		}
 		return nil
 	})
-	const deeper = `Directories marked "truncated" were not opened: call directory_tree on them, or pass excludePatterns.`
+	const deeper = `Directories marked "truncated" were not opened: call directory_tree on them, ` +
+		`or pass excludePatterns.`
 	switch {
 	case next > 0:
 		note += cutNote("Call again with offset: %d for the rest of this level. %s", next, deeper)

@@ -26,8 +26,10 @@ type term struct {
 	choices [][]term
 }
 
+var beyondDoublestar = regexp.MustCompile(`[({}\\]|\[:|\[[!^]?\]|-\]`)
+
 func parseName(text string) namePattern {
-	if !strings.ContainsAny(text, `([]{}\`) && utf8.ValidString(text) {
+	if !beyondDoublestar.MatchString(text) && doublestar.ValidatePattern(text) && utf8.ValidString(text) {
 		return namePattern{text: text}
 	}
 	return namePattern{text, parseTerms(text)}
@@ -149,6 +151,13 @@ func (m *termMatcher) only(at int) positions {
 func (m *termMatcher) after(terms []term, from positions) positions {
 	for i := 0; i < len(terms) && slices.Contains(from, true); i++ {
 		t, to := &terms[i], make(positions, len(from))
+		if t.repeat == '@' { // the commonest group can take all its starts at once
+			for _, choice := range t.choices {
+				to.include(m.after(choice, from))
+			}
+			from = to
+			continue
+		}
 		for at, reached := range from {
 			switch {
 			case t.star:

@@ -120,7 +120,8 @@ func (s *server) entryToChange(path string) (place, error) {
 	}
 	for _, r := range s.roots {
 		if _, holds := within(p.String(), r.path); holds {
-			return p, fmt.Errorf("the allowed directory %s cannot be moved, replaced or deleted; name a path inside it", r.path)
+			return p, fmt.Errorf("the allowed directory %s cannot be moved, replaced or deleted; "+
+				"name a path inside it", r.path)
 		}
 	}
 	if p.root.readOnly || onReadOnlyMount(p) || onReadOnlyMount(p.parent()) {
@@ -160,8 +161,8 @@ func (s *server) move(ctx context.Context, a moveArgs) (string, error) {
 	}
 	temporary := s.ifTemporary(to)
 	if temporary != "" && s.ifTemporary(from) == "" {
-		return "", fmt.Errorf("nothing was moved: %s is in the sandbox's memory, so %s would be lost for good when the "+
-			"server stops; move it within a granted folder, or call delete_file if that is meant", to, from)
+		return "", fmt.Errorf("nothing was moved: %s is in the sandbox's memory, so %s would be lost for good "+
+			"when the server stops; move it within a granted folder, or call delete_file if that is meant", to, from)
 	}
 	unlock, err := lockEntry(ctx, from)
 	if err != nil {
