@@ -55,7 +55,8 @@ func (d *database) explain(ctx context.Context, err error) error {
 	case errors.Is(err, sqlite3.BUSY):
 		text += "; another program is holding a transaction open, so try again later"
 	case errors.Is(err, sqlite3.NOMEM):
-		text = fmt.Sprintf("the statement needs more than %d MiB of memory; work on less at a time", connectionMemory>>20)
+		text = fmt.Sprintf("the statement needs more than %d MiB of memory; work on less at a time",
+			connectionMemory>>20)
 	case errors.Is(err, sqlite3.NOTADB):
 		text = d.path + " is not a SQLite database, or is encrypted; the user can name another with --db"
 	case errors.Is(err, sqlite3.CORRUPT):

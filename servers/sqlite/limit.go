@@ -53,12 +53,7 @@ func rewriteLimit(c *sqlite3.Conn, sql string) (statement, tail string, err erro
 	case len(target) > 2 && target[0].is("OR"): // UPDATE OR IGNORE t
 		target = target[2:]
 	}
-	text := func(part []token) string {
-		if len(part) == 0 {
-			return ""
-		}
-		return sql[part[0].start:part[len(part)-1].end()]
-	}
+	text := func(part []token) string { return source(sql, part) }
 	// Moving RETURNING to the end must not change the order in which placeholders take their values.
 	const placeholders = "?:@$"
 	reorders := strings.ContainsAny(text(returning), placeholders) && strings.ContainsAny(text(rest), placeholders)

@@ -62,7 +62,8 @@ func newServer(args []string, workspace string) (*server, error) {
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; name the database with --db", flags.Arg(0))
 	case path == "" || path == ":memory:" || strings.HasPrefix(path, "file:"):
-		return nil, fmt.Errorf("--db takes the path of a file, not %q; for a scratch database use /tmp/scratch.db", path)
+		return nil, fmt.Errorf("--db takes the path of a file, not %q; "+
+			"for a scratch database use /tmp/scratch.db", path)
 	case s.maxRows < 1 || timeoutSet && s.db.timeout <= 0:
 		return nil, errors.New("--max-rows and --timeout must be above zero")
 	}

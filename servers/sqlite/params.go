@@ -23,6 +23,8 @@ type binder struct {
 
 	named  map[string]any
 	unused map[string]any
+
+	bound map[int]any // to the last statement, by index
 }
 
 func newBinder(params any) (*binder, error) {
@@ -56,9 +58,11 @@ func binderFromText(text string) (*binder, error) {
 }
 
 func (b *binder) bind(stmt *sqlite3.Stmt) error {
+	b.bound = map[int]any{}
 	for _, i := range bindOrder(stmt) {
 		value, err := b.next(stmt.BindName(i))
 		if err == nil {
+			b.bound[i] = value
 			err = bindValue(stmt, i, value)
 		}
 		if err != nil {

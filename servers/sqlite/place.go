@@ -120,7 +120,8 @@ func (d *database) blankNote() []string {
 	case exists(d.path):
 		return []string{d.path + " is an empty file. " + d.alternatives()}
 	}
-	return []string{d.path + " does not exist yet, so it reads as empty; the first write creates it. " + d.alternatives()}
+	return []string{d.path + " does not exist yet, so it reads as empty; the first write creates it. " +
+		d.alternatives()}
 }
 
 // withBlankNote adds the likely cause to an error about a missing table.

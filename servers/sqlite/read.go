@@ -74,6 +74,9 @@ func query(c *sqlite3.Conn, sql string, params any, maxRows, maxBytes int) (r ro
 	if err := values.finish(); err != nil {
 		return r, err
 	}
+	if page, found := findDeepPage(stmt, sql); found {
+		return page.collect(c, values.bound, maxRows, maxBytes)
+	}
 	return collect(stmt, maxRows, maxBytes)
 }
 
@@ -98,10 +101,12 @@ func (s *server) readQuery(ctx context.Context, a queryArgs) ([]string, error) {
 	if lower := strings.ToLower(sql); strings.Contains(lower, "sqlite_") || strings.Contains(lower, "pragma") {
 		notes = append(notes, s.db.blankNote()...)
 	}
-	return slices.Concat([]string{r.String()}, r.notes(howToPage(r)), notes, s.db.staleNote()), nil
+	return slices.Concat([]string{r.String()}, r.notes(s.howToPage(r)), notes, s.db.staleNote()), nil
 }
 
-func howToPage(r rows) string {
-	return fmt.Sprintf("For the rest, repeat the query with an ORDER BY and LIMIT -1 OFFSET %d "+
-		"(added to any offset it has), or narrow it.", len(r.lines))
+// howToPage advises a LIMIT, with which SQLite sorts only the rows that it needs. It is one
+// more than a result holds, so that the next result says in turn whether there are more.
+func (s *server) howToPage(r rows) string {
+	return fmt.Sprintf("For the next rows, repeat the query with an ORDER BY and LIMIT %d OFFSET %d "+
+		"(added to any offset it has), or narrow it.", s.maxRows+1, len(r.lines))
 }

@@ -105,7 +105,7 @@ func TestParams(t *testing.T) {
 
 func TestResultsAreCapped(t *testing.T) {
 	f := start(t, "")
-	contains(t, f.read(counting+"SELECT i FROM n"), `{"i":1000}]`, "OFFSET 1000")
+	contains(t, f.read(counting+"SELECT i FROM n"), `{"i":1000}]`, "LIMIT 1001 OFFSET 1000")
 	if got := f.read(counting + "SELECT i FROM n LIMIT 1000"); !json.Valid([]byte(got)) {
 		t.Errorf("a result that fits has a note: %s", serve.Tail(got, 200))
 	}
@@ -182,4 +182,40 @@ func FuzzSkipBlank(f *testing.F) {
 			t.Errorf("%q holds a statement", skipped)
 		}
 	})
+}
+
+func TestDeepPagesAreThoseOfSQLite(t *testing.T) {
+	f := start(t, "CREATE TABLE t AS SELECT value a, value % 9 k FROM generate_series(1, 60000)", "--max-rows=3")
+	for _, c := range []struct {
+		clause string
+		params []int
+		deep   bool
+	}{
+		{"ORDER BY k LIMIT 3 OFFSET 55000", nil, true},
+		{"ORDER BY k DESC LIMIT 55000, 4;", nil, true},
+		{"ORDER BY k LIMIT -1", nil, true},
+		{"ORDER BY k LIMIT 9 OFFSET (SELECT count(*) - 2 FROM t)", nil, true},
+		{"ORDER BY k LIMIT 9223372036854775807 OFFSET 70000", nil, true},
+		{"WHERE a > $3 ORDER BY k LIMIT $1 OFFSET $2", []int{2, 51000, 77}, true},
+		{"ORDER BY k LIMIT 0 OFFSET 55000", nil, false},
+		{"ORDER BY k LIMIT 2 OFFSET 100", nil, false},
+		{"ORDER BY rowid LIMIT 2 OFFSET 55000", nil, false},
+	} {
+		sql := "SELECT a, k FROM t " + c.clause
+		call := args{"query": sql, "params": c.params}
+		// write_query runs the statement as it is.
+		equal(t, `[{"affected_rows":0}]`+"\nReturned:\n"+f.OK("read_query", call), f.OK("write_query", call))
+		must(t, f.server.db.read(t.Context(), func(conn *sqlite3.Conn) error {
+			stmt, _, err := conn.Prepare(sql)
+			must(t, err)
+			defer stmt.Close()
+			for n, i := range bindOrder(stmt) {
+				must(t, stmt.BindInt(i, c.params[n]))
+			}
+			if _, deep := findDeepPage(stmt, sql); deep != c.deep {
+				t.Errorf("%s: deep is %v", sql, deep)
+			}
+			return nil
+		}))
+	}
 }

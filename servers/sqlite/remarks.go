@@ -52,6 +52,8 @@ func (r *remarks) onPragma(c *sqlite3.Conn, p pragma, last bool) {
 	switch {
 	case firstValue(c, "SELECT count(*) FROM pragma_pragma_list WHERE name = "+sqlite3.Quote(p.name)) == "0":
 		r.add("SQLite has no PRAGMA %.100s, and ignored it.", p.name)
+	case p.name == "journal_mode" && p.value != "" && p.value != firstValue(c, "PRAGMA journal_mode"):
+		r.add("The journal mode did not change. Put PRAGMA journal_mode at the start of a call.")
 	case !last || p.value == "" || slices.Contains(lastingPragmas, p.name):
 	case p.name == "journal_mode" && (p.value == "wal" || p.value == "delete"):
 	case slices.Contains(creationPragmas, p.name):

@@ -21,7 +21,7 @@ func TestWritesSayWhatHappened(t *testing.T) {
 		"PRAGMA user_version=3; CREATE TEMP TABLE u(a); DROP TABLE u":   `0}]`,
 		"INSERT INTO v VALUES (2)":                                      "0}]\nTriggers changed rows, which affected_rows does not count.",
 		"CREATE TEMP TABLE u(a)":                                        "0}]\nThese were temporary, and ended with this call: u.",
-		"PRAGMA foriegn_keys=ON; DELETE FROM t":                         "1}]\nSQLite has no PRAGMA foriegn_keys, and ignored it.",
+		"PRAGMA foreign_key=ON; DELETE FROM t":                          "1}]\nSQLite has no PRAGMA foreign_key, and ignored it.",
 		`DELETE FROM t WHERE "b" != 1`:                                  "1}]\n\"b\" is not a column, so SQLite took it as text.",
 		"PRAGMA recursive_triggers=ON":                                  "0}]\nPRAGMA recursive_triggers ended with this call. Put it before the statements that need it, in their call.",
 		"SELECT 1 a; SELECT 2 a":                                        "0}]\nReturned:\n[{\"a\":2}]\nSeveral statements returned rows, and only those of the last are shown.",
@@ -32,6 +32,7 @@ func TestWritesSayWhatHappened(t *testing.T) {
 	contains(t, f.read(`SELECT "b" FROM t`), `"b" is not a column`)
 	equal(t, f.read("SELECT a FROM v"), `[{"a":"text"}]`)
 	contains(t, f.OK("create_table", q("CREATE TABLE IF NOT EXISTS t(b)")), "already exists")
+	contains(t, f.write("UPDATE t SET a = 2; PRAGMA journal_mode=TRUNCATE"), "did not change")
 	contains(t, f.write("PRAGMA page_size=8192"), "need a VACUUM")
 	equal(t, f.write("PRAGMA page_size=8192; VACUUM")+f.read("PRAGMA page_size"), `[{"affected_rows":0}][{"page_size":8192}]`)
 	contains(t, f.Fail("write_query", q("PRAGMA journal_mode=WAL; nonsense")), "nothing was changed but the journal mode")

@@ -41,7 +41,8 @@ func collect(stmt *sqlite3.Stmt, maxRows, maxBytes int) (rows, error) {
 			line, whole = encodeRow(stmt, keys, each)
 		}
 		if len(line) > room {
-			return r, fmt.Errorf("a row of these %d columns is over the limit of %d bytes; select fewer", len(keys), maxBytes)
+			return r, fmt.Errorf("a row of these %d columns is over the limit of %d bytes; select fewer",
+				len(keys), maxBytes)
 		}
 		r.lines, r.shortened = append(r.lines, line), r.shortened || !whole
 		room -= len(line) + len(",\n")
@@ -58,7 +59,8 @@ func (r rows) notes(getMore string) []string {
 		notes = append(notes, fmt.Sprintf("Only the first %d rows are shown. %s", len(r.lines), getMore))
 	}
 	if r.shortened {
-		notes = append(notes, `Values with "total_bytes" are cut short. Read them in parts with substr(column, start, length).`)
+		notes = append(notes, `Values with "total_bytes" are cut short. `+
+			`Read them in parts with substr(column, start, length).`)
 	}
 	return notes
 }

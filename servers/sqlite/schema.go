@@ -70,7 +70,8 @@ func (s *server) report(ctx context.Context, sections []section, params []any) (
 			}
 			if i == 0 || len(r.lines) > 0 {
 				blocks = append(blocks, section.heading+r.String())
-				getMore := fmt.Sprintf("For the rest, call read_query with: %s LIMIT -1 OFFSET %d", section.sql, len(r.lines))
+				getMore := fmt.Sprintf("For the rest, call read_query with: %s LIMIT -1 OFFSET %d",
+					section.sql, len(r.lines))
 				blocks = append(blocks, r.notes(getMore)...)
 			}
 			room -= len(r.String())

@@ -85,6 +85,14 @@ func outline(sql string) (tokens []token) {
 	return tokens
 }
 
+// source returns the part of sql that the tokens span.
+func source(sql string, tokens []token) string {
+	if len(tokens) == 0 {
+		return ""
+	}
+	return sql[tokens[0].start:tokens[len(tokens)-1].end()]
+}
+
 func tokenLength(sql string) int {
 	switch opening := sql[0]; opening {
 	case '[':

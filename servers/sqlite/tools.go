@@ -49,8 +49,9 @@ func describeParams(s *jsonschema.Schema) {
 	// some model APIs reject.
 	value := &jsonschema.Schema{Description: `A string, number, boolean, null or {"blob":"HEX"}`}
 	s.Properties["params"] = &jsonschema.Schema{
-		Description: "Values to bind: an array for ? placeholders, or an object for :name placeholders, or either as JSON text",
-		AnyOf:       []*jsonschema.Schema{{Type: "array", Items: value}, {Type: "object"}, {Type: "string"}},
+		Description: "Values to bind: an array for ? placeholders, or an object for :name placeholders, " +
+			"or either as JSON text",
+		AnyOf: []*jsonschema.Schema{{Type: "array", Items: value}, {Type: "object"}, {Type: "string"}},
 	}
 }
 
@@ -73,7 +74,8 @@ func (s *server) tools() *serve.Server {
 	})
 	add(m, s.createTable, serve.Tool{
 		Name: "create_table", Title: "Create Table",
-		Description: "Create a table with CREATE TABLE or CREATE VIRTUAL TABLE. Its CREATE INDEX statements may follow.",
+		Description: "Create a table with CREATE TABLE or CREATE VIRTUAL TABLE. " +
+			"Its CREATE INDEX statements may follow.",
 	})
 	add(m, s.listTables, serve.Tool{
 		Name: "list_tables", Title: "List Tables", ReadOnly: true, Idempotent: true,

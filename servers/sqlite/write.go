@@ -60,7 +60,7 @@ func (s *server) writeQuery(ctx context.Context, a queryArgs) ([]string, error) 
 	if r := sc.returned; r != nil {
 		getMore := "Every change was made, so do not repeat the call; read_query shows the rest."
 		if isOneSelect(sql) {
-			getMore = howToPage(*r)
+			getMore = s.howToPage(*r)
 		}
 		blocks = append(append(blocks, returned+r.String()), r.notes(getMore)...)
 	}

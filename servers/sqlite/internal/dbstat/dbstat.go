@@ -22,12 +22,17 @@ const nameColumn, schemaColumn, aggregateColumn = 0, 10, 11
 var argumentColumns = [...]int{nameColumn, schemaColumn, aggregateColumn}
 
 // Register adds the table dbstat to c, and opens those that were made with CREATE VIRTUAL TABLE.
-func Register(c *sqlite3.Conn) error { return sqlite3.CreateModule(c, "dbstat", nil, connect) }
+func Register(c *sqlite3.Conn) error { return register(c, nil) }
 
 // AllowCreate lets CREATE VIRTUAL TABLE use the module until restore is called. The driver's
 // modules either allow that or are a table under their own name, and SQLite's dbstat does both.
 func AllowCreate(c *sqlite3.Conn) (restore func(), err error) {
-	return func() { _ = Register(c) }, sqlite3.CreateModule(c, "dbstat", connect, connect)
+	return func() { _ = Register(c) }, register(c, connect)
+}
+
+func register(c *sqlite3.Conn, create sqlite3.VTabConstructor[table]) error {
+	//nolint:staticcheck // the method that replaces it needs Go 1.27
+	return sqlite3.CreateModule(c, "dbstat", create, connect)
 }
 
 func connect(c *sqlite3.Conn, _, _, _ string, _ ...string) (table, error) {
