@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -73,12 +72,12 @@ func firstBraces(text string) (before string, choices []string, after string) {
 	return "", nil, ""
 }
 
-var sequenceSyntax = regexp.MustCompile(
+var sequenceSyntax = lazyRegexp(
 	`^(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-zA-Z])\.\.([a-zA-Z]))(?:\.\.-?(\d{1,9}))?$`)
 
 // sequence returns the members of 1..3, 08..12, a..e or 0..10..5, but at most one more than may be used.
 func sequence(text string) (members []string) {
-	m := sequenceSyntax.FindStringSubmatch(text)
+	m := sequenceSyntax().FindStringSubmatch(text)
 	if m == nil {
 		return nil
 	}

@@ -5,8 +5,10 @@ package main
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -132,4 +134,9 @@ func parseGlobs(texts []string) (globs, error) {
 
 func (all globs) match(rel string) bool {
 	return slices.ContainsFunc(all, func(g glob) bool { return g.match(rel) })
+}
+
+// lazyRegexp keeps compiling out of the server's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

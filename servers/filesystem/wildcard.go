@@ -26,10 +26,10 @@ type term struct {
 	choices [][]term
 }
 
-var beyondDoublestar = regexp.MustCompile(`[({}\\]|\[:|\[[!^]?\]|-\]`)
+var beyondDoublestar = lazyRegexp(`[({}\\]|\[:|\[[!^]?\]|-\]`)
 
 func parseName(text string) namePattern {
-	if !beyondDoublestar.MatchString(text) && doublestar.ValidatePattern(text) && utf8.ValidString(text) {
+	if !beyondDoublestar().MatchString(text) && doublestar.ValidatePattern(text) && utf8.ValidString(text) {
 		return namePattern{text: text}
 	}
 	return namePattern{text, parseTerms(text)}
@@ -62,7 +62,7 @@ func parseTerm(text string) (term, int) {
 		}
 		return group, size
 	}
-	if class := classSyntax.FindString(text); class != "" {
+	if class := classSyntax().FindString(text); class != "" {
 		if accepts, err := compileClass(class); err == nil {
 			return term{accepts: accepts}, len(class)
 		}
@@ -91,7 +91,7 @@ func splitGroup(text string) (choices []string, size int) {
 		case c == '\\':
 			i++
 		case c == '[':
-			i += max(0, len(classSyntax.FindString(text[i:]))-1)
+			i += max(0, len(classSyntax().FindString(text[i:]))-1)
 		case c == '(':
 			depth++
 		case c == ')' && depth > 0:
@@ -106,9 +106,9 @@ func splitGroup(text string) (choices []string, size int) {
 }
 
 var (
-	classSyntax = regexp.MustCompile(`^\[[!^]?(?:\[:[a-z]+:\]|\\.|.)(?:\[:[a-z]+:\]|\\.|[^\]])*\]`)
+	classSyntax = lazyRegexp(`^\[[!^]?(?:\[:[a-z]+:\]|\\.|.)(?:\[:[a-z]+:\]|\\.|[^\]])*\]`)
 	// In a glob's class, \d is the letter d.
-	escapedLetter = regexp.MustCompile(`\\([\pL\d])|(\\.)`)
+	escapedLetter = lazyRegexp(`\\([\pL\d])|(\\.)`)
 )
 
 // compileClass relies on a glob's [...] being nearly that of a regular expression.
@@ -116,7 +116,7 @@ func compileClass(class string) (accepts func(rune) bool, err error) {
 	if rest, negated := strings.CutPrefix(class, "[!"); negated {
 		class = "[^" + rest
 	}
-	set, err := regexp.Compile(escapedLetter.ReplaceAllString(class, "$1$2"))
+	set, err := regexp.Compile(escapedLetter().ReplaceAllString(class, "$1$2"))
 	return func(r rune) bool { return set.MatchString(string(r)) }, err
 }
 
