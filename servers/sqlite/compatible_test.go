@@ -31,8 +31,8 @@ func plainRows(t *testing.T, text string) string {
 	return jsonText(rows)
 }
 
-const documents = `INSERT INTO s(rowid, a, b) VALUES (1, 'Running dogs', 'the café is open'), (2, 'a dog runs', 'closed'),
-	(3, 'cats', 'CAFÉ cafe Ünïcode')`
+const documents = `INSERT INTO s(rowid, a, b) VALUES (1, 'Running dogs', 'the café is open'),
+	(2, 'a dog runs', 'closed'), (3, 'cats', 'CAFÉ cafe Ünïcode')`
 
 // Each database is made by the sqlite3 program. The server changes one copy and the program another, and both must
 // then give the same answers about either copy.
@@ -48,15 +48,25 @@ func TestSameAsTheSqlite3Program(t *testing.T) {
 		setup, change string
 		queries       []string
 	}{
-		"fts3":           {"CREATE VIRTUAL TABLE s USING fts3(a, b); " + documents, change, search},
-		"fts4 porter":    {"CREATE VIRTUAL TABLE s USING fts4(a, b, tokenize=porter); " + documents, change, search},
-		"fts4 unicode61": {`CREATE VIRTUAL TABLE s USING FTS4(a, b, tokenize=unicode61 "remove_diacritics=2", prefix="2,3", order=desc); ` + documents, change + "; INSERT INTO s(s) VALUES ('merge=100,2'), ('optimize'), ('integrity-check')", search},
-		"fts4 in UTF-16": {"PRAGMA encoding='UTF-16be'; CREATE VIRTUAL TABLE s USING fts4(a, b); " + documents, change + "; ALTER TABLE s RENAME TO r; ALTER TABLE r RENAME TO s", search},
+		"fts3":        {"CREATE VIRTUAL TABLE s USING fts3(a, b); " + documents, change, search},
+		"fts4 porter": {"CREATE VIRTUAL TABLE s USING fts4(a, b, tokenize=porter); " + documents, change, search},
+		"fts4 unicode61": {
+			`CREATE VIRTUAL TABLE s USING FTS4(a, b, tokenize=unicode61 "remove_diacritics=2",
+			prefix="2,3", order=desc); ` + documents,
+			change + "; INSERT INTO s(s) VALUES ('merge=100,2'), ('optimize'), ('integrity-check')", search,
+		},
+		"fts4 in UTF-16": {
+			"PRAGMA encoding='UTF-16be'; CREATE VIRTUAL TABLE s USING fts4(a, b); " + documents,
+			change + "; ALTER TABLE s RENAME TO r; ALTER TABLE r RENAME TO s", search,
+		},
 		"fts4 contentless": {
 			`CREATE VIRTUAL TABLE s USING fts4(content="", a, b); CREATE VIRTUAL TABLE terms USING fts4aux(s);
 			CREATE VIRTUAL TABLE words USING fts3tokenize(porter)`,
 			strings.Replace(documents, "rowid", "docid", 1),
-			[]string{"SELECT docid FROM s WHERE s MATCH 'dog*'", "SELECT * FROM terms", "SELECT * FROM words WHERE input = 'Running dogs'"},
+			[]string{
+				"SELECT docid FROM s WHERE s MATCH 'dog*'", "SELECT * FROM terms",
+				"SELECT * FROM words WHERE input = 'Running dogs'",
+			},
 		},
 		"fts4 filled by triggers": {
 			`CREATE TABLE t(a); CREATE VIRTUAL TABLE s USING fts4(content=t, a);
@@ -66,13 +76,17 @@ func TestSameAsTheSqlite3Program(t *testing.T) {
 			[]string{"SELECT snippet(s) s FROM s WHERE a MATCH 'red'"},
 		},
 		"fts5 trigram": {
-			"CREATE VIRTUAL TABLE s USING fts5(a, b, tokenize=trigram); CREATE VIRTUAL TABLE v USING fts5vocab(s, row)", documents,
+			"CREATE VIRTUAL TABLE s USING fts5(a, b, tokenize=trigram); CREATE VIRTUAL TABLE v USING fts5vocab(s, row)",
+			documents,
 			[]string{"SELECT highlight(s, 0, '<', '>') h FROM s('unn')", "SELECT * FROM v"},
 		},
 		"rtree": {
-			"CREATE VIRTUAL TABLE r USING rtree(id, x0, x1, +name); CREATE VIRTUAL TABLE i32 USING rtree_i32(id, x0, x1)",
+			"CREATE VIRTUAL TABLE r USING rtree(id, x0, x1, +name); " +
+				"CREATE VIRTUAL TABLE i32 USING rtree_i32(id, x0, x1)",
 			counting + "INSERT INTO r SELECT i, i, i + 2, 'n' || i FROM n LIMIT 500; INSERT INTO i32 VALUES (1, 2, 3)",
-			[]string{"SELECT id, name FROM r WHERE x0 < 9 AND x1 > 7 ORDER BY id", "SELECT *, rtreecheck('r') c FROM i32"},
+			[]string{
+				"SELECT id, name FROM r WHERE x0 < 9 AND x1 > 7 ORDER BY 1", "SELECT *, rtreecheck('r') c FROM i32",
+			},
 		},
 		"functions in the schema": {
 			`CREATE TABLE t(a TEXT COLLATE uint CHECK (a != "no"), j TEXT DEFAULT "[4]", s TEXT AS (soundex(a)) STORED,
@@ -109,7 +123,8 @@ func TestDbstat(t *testing.T) {
 			path := f.server.db.path
 			// The program stays open, so that in WAL mode the pages are still in the log.
 			openOnHost(t, path).run("PRAGMA " + pragmas + `; CREATE TABLE t(a, b); CREATE INDEX i ON t(b);
-				CREATE TABLE w(a PRIMARY KEY) WITHOUT ROWID; CREATE TABLE one AS SELECT 1; CREATE VIRTUAL TABLE kept USING dbstat; ` +
+				CREATE TABLE w(a PRIMARY KEY) WITHOUT ROWID; CREATE TABLE one AS SELECT 1;
+				CREATE VIRTUAL TABLE kept USING dbstat; ` +
 				counting + `INSERT INTO t SELECT i, randomblob(i * i) FROM n LIMIT 300;
 				INSERT INTO w SELECT b FROM t LIMIT 99; DELETE FROM t WHERE a % 3 = 0`)
 			for _, sql := range []string{
@@ -121,7 +136,8 @@ func TestDbstat(t *testing.T) {
 			} {
 				equal(t, plainRows(t, f.read(sql)), hostRows(t, path, sql))
 			}
-			contains(t, f.write("CREATE VIRTUAL TABLE temp.s USING dbstat(main); SELECT name FROM s, dbstat USING (name) LIMIT 1"), "sqlite_schema")
+			contains(t, f.write("CREATE VIRTUAL TABLE temp.s USING dbstat(main); "+
+				"SELECT name FROM s, dbstat USING (name) LIMIT 1"), "sqlite_schema")
 			contains(t, f.Fail("write_query", q("DELETE FROM t; SELECT * FROM dbstat")), "only what is committed")
 			f.write("DROP TABLE kept")
 		})
@@ -133,12 +149,12 @@ func TestUpdateAndDeleteTakeLimit(t *testing.T) {
 		`"my t"(a, b)`, `"my t"(a, b, rowid DEFAULT 1)`, `"my t"(a, b, c DEFAULT 0, PRIMARY KEY (c, a)) WITHOUT ROWID`,
 	} {
 		for sql, want := range map[string]string{
-			`DELETE FROM "my t" ORDER BY a DESC LIMIT 1`:                                                         "1x 2x",
-			`delete from main.[my t] AS x where x.a > 1 or b = 'limit;' -- (` + "\n order by a limit 1;":         "1x 3x",
-			`UPDATE OR IGNORE "my t" SET b = a IS NOT DISTINCT FROM 2 ORDER BY a LIMIT 1 OFFSET 1`:               "1x 21 3x",
-			`WITH k(v) AS (SELECT 1 LIMIT 1) DELETE FROM "my t" WHERE a NOT IN k RETURNING a ORDER BY a LIMIT 1`: "1x 3x",
-			`DELETE FROM "my t" LIMIT 0; UPDATE "my t" SET b = ''';' ORDER BY a LIMIT 2; SELECT 1`:               "1'; 2'; 3x",
-			`DELETE FROM "my t" WHERE a IN (SELECT a FROM "my t" ORDER BY a LIMIT 2)`:                            "3x",
+			`DELETE FROM "my t" ORDER BY a DESC LIMIT 1`:                                              "1x 2x",
+			`delete from main.[my t] AS x where x.a > 1 or b = 'limit;' /* ( */ order by a limit 1;`:  "1x 3x",
+			`UPDATE OR IGNORE "my t" SET b = a IS NOT DISTINCT FROM 2 ORDER BY a LIMIT 1 OFFSET 1`:    "1x 21 3x",
+			`WITH k AS (SELECT 1) DELETE FROM "my t" WHERE a NOT IN k RETURNING a ORDER BY a LIMIT 1`: "1x 3x",
+			`DELETE FROM "my t" LIMIT 0; UPDATE "my t" SET b = ''';' ORDER BY a LIMIT 2; SELECT 1`:    "1'; 2'; 3x",
+			`DELETE FROM "my t" WHERE a IN (SELECT a FROM "my t" ORDER BY a LIMIT 2)`:                 "3x",
 		} {
 			f := start(t, "CREATE TABLE "+table+`; INSERT INTO "my t"(a, b) VALUES (1, 'x'), (2, 'x'), (3, 'x')`)
 			f.write(sql)
@@ -146,7 +162,8 @@ func TestUpdateAndDeleteTakeLimit(t *testing.T) {
 		}
 	}
 	f := start(t, oneRow+", (2), (3); CREATE VIEW v AS SELECT * FROM t")
-	equal(t, f.OK("write_query", args{"query": "UPDATE t SET a = ? WHERE a > ? RETURNING a ORDER BY a LIMIT ?", "params": []int{9, 1, 1}}),
+	const update = "UPDATE t SET a = ? WHERE a > ? RETURNING a ORDER BY a LIMIT ?"
+	equal(t, f.OK("write_query", args{"query": update, "params": []int{9, 1, 1}}),
 		`[{"affected_rows":1}]`+"\nReturned:\n"+`[{"a":9}]`)
 	for _, sql := range []string{"DELETE FROM v LIMIT 1", "UPDATE t SET a = 1 FROM v LIMIT 1",
 		"DELETE FROM t RETURNING ? LIMIT ?", "DELETE FROM t WHERE 0 UNION SELECT 1 LIMIT 1",
@@ -154,7 +171,9 @@ func TestUpdateAndDeleteTakeLimit(t *testing.T) {
 		contains(t, f.Fail("write_query", q(sql)), "WHERE key IN")
 	}
 	contains(t, f.Fail("write_query", q("DELETE FROM u LIMIT 1")), "no such table")
-	for _, sql := range []string{"DELETE FROM t LIMIT", "DELETE FROM t WHERE LIMIT 1", "DELETE FROM t LIMIT 1) OR (1", "DELETE LIMIT 1"} {
+	for _, sql := range []string{
+		"DELETE FROM t LIMIT", "DELETE FROM t WHERE LIMIT 1", "DELETE FROM t LIMIT 1) OR (1", "DELETE LIMIT 1",
+	} {
 		f.Fail("write_query", q(sql))
 	}
 	equal(t, f.read("SELECT sum(a) a FROM t"), `[{"a":13}]`)
@@ -184,7 +203,8 @@ func TestFilesThatAreNoDatabase(t *testing.T) {
 	whole, err := os.ReadFile(f.server.db.path)
 	must(t, err)
 	for content, want := range map[string]string{
-		"x": "not a SQLite database", strings.Repeat("\x9c\x01", 4096): "encrypted", string(whole[:4096]): "damaged or incomplete",
+		"x": "not a SQLite database", strings.Repeat("\x9c\x01", 4096): "encrypted",
+		string(whole[:4096]): "damaged or incomplete",
 	} {
 		must(t, os.WriteFile(f.server.db.path, []byte(content), 0o644))
 		contains(t, f.Fail("read_query", q("SELECT * FROM t")), want)

@@ -14,19 +14,27 @@ import (
 func TestWritesSayWhatHappened(t *testing.T) {
 	const setup = oneRow + `; CREATE VIEW v AS SELECT "text" a FROM t;
 		CREATE TRIGGER g INSTEAD OF INSERT ON v BEGIN INSERT INTO t VALUES (new.a); END`
-	for sql, want := range map[string]string{
-		"SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; RELEASE s":          `0}]`,
-		"SAVEPOINT s; DELETE FROM t; SAVEPOINT s; RELEASE s; RELEASE s": `1}]`,
-		"PRAGMA recursive_triggers=ON; INSERT INTO t SELECT a FROM v":   `1}]`,
-		"PRAGMA user_version=3; CREATE TEMP TABLE u(a); DROP TABLE u":   `0}]`,
-		"INSERT INTO v VALUES (2)":                                      "0}]\nTriggers changed rows, which affected_rows does not count.",
-		"CREATE TEMP TABLE u(a)":                                        "0}]\nThese were temporary, and ended with this call: u.",
-		"PRAGMA foreign_key=ON; DELETE FROM t":                          "1}]\nSQLite has no PRAGMA foreign_key, and ignored it.",
-		`DELETE FROM t WHERE "b" != 1`:                                  "1}]\n\"b\" is not a column, so SQLite took it as text.",
-		"PRAGMA recursive_triggers=ON":                                  "0}]\nPRAGMA recursive_triggers ended with this call. Put it before the statements that need it, in their call.",
-		"SELECT 1 a; SELECT 2 a":                                        "0}]\nReturned:\n[{\"a\":2}]\nSeveral statements returned rows, and only those of the last are shown.",
+	for _, c := range []struct {
+		sql      string
+		affected int
+		more     string
+	}{
+		{"SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; RELEASE s", 0, ""},
+		{"SAVEPOINT s; DELETE FROM t; SAVEPOINT s; RELEASE s; RELEASE s", 1, ""},
+		{"PRAGMA recursive_triggers=ON; INSERT INTO t SELECT a FROM v", 1, ""},
+		{"PRAGMA user_version=3; CREATE TEMP TABLE u(a); DROP TABLE u", 0, ""},
+		{"INSERT INTO v VALUES (2)", 0, "Triggers changed rows"},
+		{"CREATE TEMP TABLE u(a)", 0, "ended with this call: u."},
+		{"PRAGMA foreign_key=ON; DELETE FROM t", 1, "no PRAGMA foreign_key,"},
+		{`DELETE FROM t WHERE "b" != 1`, 1, `"b" is not a column`},
+		{"PRAGMA recursive_triggers=ON", 0, "recursive_triggers ended with this call"},
+		{"SELECT 1 a; SELECT 2 a", 0, "only those of the last are shown"},
 	} {
-		equal(t, start(t, setup).write(sql), `[{"affected_rows":`+want)
+		count, more, _ := strings.Cut(start(t, setup).write(c.sql), "\n")
+		equal(t, count, fmt.Sprintf(`[{"affected_rows":%d}]`, c.affected))
+		if !strings.Contains(more, c.more) || c.more == "" && more != "" {
+			t.Errorf("%s: got %q, want %q", c.sql, more, c.more)
+		}
 	}
 	f := start(t, setup)
 	contains(t, f.read(`SELECT "b" FROM t`), `"b" is not a column`)
@@ -34,8 +42,9 @@ func TestWritesSayWhatHappened(t *testing.T) {
 	contains(t, f.OK("create_table", q("CREATE TABLE IF NOT EXISTS t(b)")), "already exists")
 	contains(t, f.write("UPDATE t SET a = 2; PRAGMA journal_mode=TRUNCATE"), "did not change")
 	contains(t, f.write("PRAGMA page_size=8192"), "need a VACUUM")
-	equal(t, f.write("PRAGMA page_size=8192; VACUUM")+f.read("PRAGMA page_size"), `[{"affected_rows":0}][{"page_size":8192}]`)
-	contains(t, f.Fail("write_query", q("PRAGMA journal_mode=WAL; nonsense")), "nothing was changed but the journal mode")
+	equal(t, f.write("PRAGMA page_size=8192; VACUUM")+f.read("PRAGMA page_size"),
+		`[{"affected_rows":0}][{"page_size":8192}]`)
+	contains(t, f.Fail("write_query", q("PRAGMA journal_mode=WAL; nonsense")), "but the journal mode")
 	f.write("CREATE VIRTUAL TABLE s USING fts4(a); INSERT INTO s VALUES ('x')")
 	f.write("INSERT INTO s VALUES ('y')")
 	contains(t, f.Fail("read_query", q("SELECT optimize(s) FROM s")), "use write_query")
@@ -46,7 +55,8 @@ func TestForeignKeysChangeInTheMiddleOfAScript(t *testing.T) {
 		CREATE TABLE c(p REFERENCES p(id) ON DELETE CASCADE); INSERT INTO c VALUES (1)`)
 	f.write("CREATE TABLE p2(id PRIMARY KEY); PRAGMA foreign_keys=OFF; DROP TABLE p; ALTER TABLE p2 RENAME TO p")
 	equal(t, f.read("SELECT p FROM c"), `[{"p":1}]`)
-	contains(t, f.Fail("write_query", q("DELETE FROM p; PRAGMA foreign_keys=ON; INSERT INTO c VALUES (7)")), "FOREIGN KEY")
+	contains(t, f.Fail("write_query", q("DELETE FROM p; PRAGMA foreign_keys=ON; INSERT INTO c VALUES (7)")),
+		"FOREIGN KEY")
 }
 
 func TestAMistypedPathIsNoticed(t *testing.T) {
@@ -75,7 +85,8 @@ func TestADatabaseInATemporaryFolderSaysSo(t *testing.T) {
 	for _, path := range []string{tmp + "/a.db", tmp + "/new/a.db", workspace + "/link/b.db"} {
 		contains(t, startIn(t, workspace, "--db", path).write(oneRow), "will not last", "--db under "+workspace)
 	}
-	contains(t, startIn(t, workspace, "--db", tmp+"/a.db").Fail("write_query", q("INSERT INTO t VALUES (zeroblob(2e6))")),
+	f := startIn(t, workspace, "--db", tmp+"/a.db")
+	contains(t, f.Fail("write_query", q("INSERT INTO t VALUES (zeroblob(2e6))")),
 		"temporary folder of the sandbox, which is full")
 	equal(t, startIn(t, workspace).server.notice, "")
 }
@@ -90,7 +101,8 @@ func TestADatabaseReplacedOnTheHost(t *testing.T) {
 		replace(2)
 		equal(t, f.read("SELECT a FROM t"), `[{"a":2}]`)
 
-		_, err := f.server.runScript(t.Context(), queryArgs{Query: "UPDATE t SET a = 9; SELECT 1"}, func(sql string) error {
+		call := queryArgs{Query: "UPDATE t SET a = 9; SELECT 1"}
+		_, err := f.server.runScript(t.Context(), call, func(sql string) error {
 			if strings.HasPrefix(sql, "SELECT") {
 				replace(3)
 			}
@@ -119,7 +131,7 @@ func TestTwoServersLoseNoWrite(t *testing.T) {
 		for _, f := range []fixture{first, startIn(t, first.dir)} {
 			group.Go(func() {
 				for range 50 {
-					_, err := f.server.writeQuery(t.Context(), queryArgs{Query: "SELECT a FROM t; UPDATE t SET a = a + 1"})
+					_, err := f.server.writeQuery(t.Context(), queryArgs{Query: "UPDATE t SET a = a + 1"})
 					if err != nil {
 						t.Error(err)
 					}

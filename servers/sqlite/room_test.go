@@ -72,7 +72,8 @@ func TestAFullDiskSaysSoAndLosesNothing(t *testing.T) {
 			f.write(setMode)
 			fails := func(sql, holder string) {
 				t.Helper()
-				contains(t, f.Fail("write_query", q(sql)), "nothing was changed", "the disk that holds "+holder, " is full")
+				contains(t, f.Fail("write_query", q(sql)), "nothing was changed",
+					"the disk that holds "+holder, " is full")
 				equal(t, f.read("SELECT sum(length(a)) a FROM t"), `[{"a":4000000}]`)
 			}
 			fails(setMode+"CREATE INDEX i ON t(a)", f.dir+" is full, with the temporary files")

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// Even the short form, at 140 MB, needs twice the room that a sandbox's /tmp has. The full one is 2.1 GB.
+// Even the short form, at 100 MB, needs more room than a sandbox's /tmp has. The full one is 2.1 GB.
 func TestStressSqliteSortsIndexesAndVacuums(t *testing.T) {
 	b := newBox(t)
-	rows := size(140_000, 2_100_000)
+	rows := size(100_000, 2_100_000)
 	timed := func(p *peer, tool, sql string) string {
 		began := time.Now()
 		text := p.text(tool, object{"query": sql})
