@@ -4,9 +4,10 @@
 # A private engine in its own network namespace, so that its firewall rules stay
 # off the machine and no container has a route out.
 #
-#   DIR/docker.sock  its API. Whoever can reach DIR can use it, and so be root.
+#   DIR/docker.sock  its API, which is as good as root, so only the caller can use it
 #   DIR/netns        its network namespace, for nsenter --net
 #   DIR/pid, log     the daemon's
+#   DIR/runsc        if you put gVisor there, Docker has it as a runtime
 #   DIR/data         its images, which outlast a stop
 #
 # rootless is Docker run by the user who called sudo, or else by nobody. It needs
@@ -22,12 +23,22 @@ socket=$dir/docker.sock
 
 if ((EUID != 0)); then
 	[[ $1 == stop ]] || mkdir -p "$dir"
-	as_root "$root/scripts/engine.sh" "$1" "$dir" "${3:-docker}"
+	as_root env "MCP_BOX_ENGINE_OWNER=$EUID" "$root/scripts/engine.sh" "$1" "$dir" "${3:-docker}"
 	exit
 fi
 
 id=mcp-box-$(short_hash "$dir")
 run=/run/$id # short, as engines make sockets deep inside it
+
+# Root's tests call as another user, to whom they give the socket's group. No one else has
+# this one: it is above the IDs of users and of systemd's services, and below subordinate IDs.
+owner=${MCP_BOX_ENGINE_OWNER:-0} group=65530
+
+check_group_is_unused() {
+	if getent group "$group" >/dev/null || [[ -n $(getent passwd | awk -F: -v group="$group" '$4 == group') ]]; then
+		die "group $group is in use here, and its members could use the engine; set another in $0"
+	fi
+}
 
 answers() { curl -fs -m 2 --noproxy '*' --unix-socket "$socket" http://engine/_ping >/dev/null; }
 
@@ -43,6 +54,7 @@ enter_rootless() {
 	echo "$user:2000000:65536" >"$run/subids"
 	mkdir -p "$dir/data"
 	chown "$user:" "$run" "$dir/data"
+	owner=$user
 	socket_target=$run/docker.sock
 	ln -s "$socket_target" "$socket"
 	# shellcheck disable=SC2016 # the inner shells expand these
@@ -71,7 +83,10 @@ engine_command() {
 
 configure_docker() {
 	echo '{"shutdown-timeout": 1}' >"$run/daemon.json"
-	engine+=(--host "unix://$socket")
+	engine+=(--host "unix://$socket" --group "$group")
+	# With its own network stack, gVisor takes this namespace for the host's on some kernels, and refuses to start.
+	[[ ! -x $dir/runsc ]] || jq -n --arg path "$dir/runsc" \
+		'{"shutdown-timeout": 1, runtimes: {runsc: {$path, runtimeArgs: ["--network=none"]}}}' >"$run/daemon.json"
 }
 
 configure_rootless() {
@@ -97,6 +112,7 @@ configure_podman() {
 
 start() {
 	if running && answers; then return; fi
+	check_group_is_unused
 	# A Docker that crashed needs its runtime files to find, and end, the containers that it left.
 	if [[ $1 != docker || ! -d $run ]] || running || ! mountpoint -q "$dir/netns"; then
 		stop
@@ -113,7 +129,8 @@ start() {
 	echo $! >"$dir/pid"
 	for _ in {1..600}; do
 		if answers; then
-			chmod 666 "$socket"
+			chown "$owner:$group" "$socket"
+			chmod 660 "$socket"
 			return
 		fi
 		kill -0 $! 2>/dev/null || break

@@ -66,16 +66,9 @@ image_names() { basename -s .nix "$root"/nix/images/*.nix; }
 # checkout because it belongs to root, and a socket's path must be short.
 engines_dir() { echo "/var/lib/mcp-box-dev/$(short_hash "$root")"; }
 
-# The folder's mode decides who can use the engines. Root's tests also call as
-# other users, so root's is open.
+# Anyone may enter it: each engine's socket says who can use that engine.
 make_engines_dir() {
-	[[ ! -d $(engines_dir) ]] || return 0
-	local mode=700
-	if ((EUID == 0)); then
-		mode=755
-		say "until make down, any user of this machine can use the private engine, and so be root"
-	fi
-	as_root install -d -m "$mode" -o "$(id -u)" "$(engines_dir)"
+	[[ -d $(engines_dir) ]] || as_root install -d -m 755 -o "$(id -u)" "$(engines_dir)"
 }
 
 load_env() {

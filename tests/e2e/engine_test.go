@@ -58,6 +58,10 @@ func (s *spare) script(verb string) {
 	if out, err := exec.Command(checkout+"/scripts/engine.sh", verb, s.dir, cmp.Or(engineKind, "docker")).CombinedOutput(); err != nil {
 		s.t.Fatalf("engine.sh %s: %v: %s", verb, err, out)
 	}
+	// The caller has the main engine's group, which is another if that is the machine's own Docker.
+	if verb == "start" && caller != nil {
+		must(s.t, os.Chown(s.dir+"/docker.sock", -1, int(caller.Groups[0])))
+	}
 }
 
 // copyImage brings a bundled image over from the main engine, under name.
@@ -159,6 +163,11 @@ func TestFirstStartsOnAnEmptyEngine(t *testing.T) {
 		contains(t, p.tools(), "read_text_file")
 		p.close()
 	}
+	b.run("lock", "-f", "mcp-box.yaml", "--check").ok("up to date")
+	b.run("lock", "-f", "mcp-box.yaml", "--check", "--update").exits(1, `+        "fetch": {`)
+	// Under version 1, a tag that has moved was always a difference.
+	b.write("mcp-box.lock", strings.Replace(b.read("mcp-box.lock"), `"version": 2`, `"version": 1`, 1))
+	b.run("allow", "-f", "mcp-box.yaml").ok()
 	b.run("lock", "-f", "mcp-box.yaml", "--check").exits(1, `+        "fetch": {`)
 }
 

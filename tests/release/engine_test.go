@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -124,5 +126,27 @@ func noError(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestAPrivateEngineIsClosedToOtherUsers(t *testing.T) {
+	e := startEngine(t)
+	noError(t, os.Chmod(e.dir, 0o755))
+	socket := e.dir + "/docker.sock"
+	info, err := os.Stat(socket)
+	noError(t, err)
+	group := strconv.Itoa(int(info.Sys().(*syscall.Stat_t).Gid))
+	if known, err := user.LookupGroupId(group); err == nil {
+		t.Errorf("the socket belongs to the group %s, which may have members", known.Name)
+	}
+
+	ping := []string{"curl", "-fsS", "--noproxy", "*", "--unix-socket", socket, "http://engine/_ping"}
+	asStranger := func(groups string) *exec.Cmd {
+		return asRoot(append([]string{"setpriv", "--reuid=4242", "--regid=4343", groups}, ping...)...)
+	}
+	output(t, exec.Command(ping[0], ping[1:]...))
+	output(t, asStranger("--groups="+group))
+	if out, err := run(asStranger("--clear-groups")); err == nil {
+		t.Errorf("the engine answered another user: %s", out)
 	}
 }
