@@ -15,6 +15,9 @@ let
     ]
   );
 
+  # The launcher takes a socket's bare path; docker does not.
+  hostURL = lib.optionalString (lib.hasPrefix "/" cfg.host) "unix://" + cfg.host;
+
   archiveOf =
     name: server:
     mkServerImage {
@@ -115,12 +118,13 @@ in
       set -uo pipefail
       PATH=$PATH:/run/current-system/sw/bin:/nix/var/nix/profiles/default/bin # for nix: servers
       docker=${lib.getExe' pkgs.docker-client "docker"}
-      ${lib.optionalString (cfg.host != null) "export DOCKER_HOST=${lib.escapeShellArg cfg.host}"}
+      ${lib.optionalString (cfg.host != null) "export DOCKER_HOST=${lib.escapeShellArg hostURL}"}
 
-      # The launcher finds a rootless engine by itself; docker does not.
-      if [ -z "''${DOCKER_HOST:-}" ] && ! "$docker" version >/dev/null 2>&1; then
-        for socket in "''${XDG_RUNTIME_DIR:-/run}"/{docker.sock,podman/podman.sock}; do
-          if [ -S "$socket" ]; then
+      # The launcher finds Podman and rootless Docker by itself, in this order; docker does not.
+      answers() { "$docker" version >/dev/null 2>&1; }
+      if [ -z "''${DOCKER_HOST:-}" ] && ! answers; then
+        for socket in "''${XDG_RUNTIME_DIR:-/run/user/$UID}"/{docker.sock,podman/podman.sock} /run/podman/podman.sock; do
+          if DOCKER_HOST=unix://$socket answers; then
             export DOCKER_HOST=unix://$socket
             break
           fi

@@ -7,6 +7,36 @@
 let
   cfg = config.programs.mcp-box;
   generated = import ./generate.nix { inherit cfg lib pkgs; };
+
+  inherit (config.virtualisation) docker podman;
+
+  # The ID of the user whose own engine `host` names, or null.
+  hostOwner = lib.mapNullable lib.last (builtins.match "(unix://)?/run/user/([0-9]+)/.*" (toString cfg.host));
+
+  # Images are loaded by root into an engine that all share, or by each user into their own.
+  hasSharedEngine =
+    if cfg.host != null then
+      hostOwner == null
+    else
+      docker.enable || podman.enable && podman.dockerSocket.enable;
+  hasUserEngines = !hasSharedEngine && (cfg.host != null || docker.rootless.enable || podman.enable);
+
+  preloadIf =
+    condition: unit:
+    lib.mkIf (cfg.preload && cfg.servers != { } && condition) (
+      lib.recursiveUpdate {
+        description = "Load the images of mcp-box's servers";
+        startLimitIntervalSec = 3600;
+        startLimitBurst = 5;
+        serviceConfig = {
+          Type = "exec"; # a slow pull holds up no boot, login or switch
+          RemainAfterExit = true;
+          ExecStart = generated.preload { forUser = false; };
+          Restart = "on-failure";
+          RestartSec = 30;
+        };
+      } unit
+    );
 in
 {
   imports = [ ./options.nix ];
@@ -17,31 +47,25 @@ in
       etc = generated.files;
     };
 
-    # No one is put in the docker group: that is as good as root, so it is the
-    # administrator's to give.
-    virtualisation.docker.enable = lib.mkDefault true;
+    # Only where there is no other engine. No one is put in the docker or podman
+    # group: that is as good as root, so it is the administrator's to give.
+    virtualisation.docker.enable = lib.mkIf (!podman.enable && !docker.rootless.enable) (lib.mkDefault true);
 
-    systemd.services.mcp-box-preload =
-      lib.mkIf
-        (cfg.preload && cfg.servers != { } && (config.virtualisation.docker.enable || cfg.host != null))
-        {
-          description = "Load the images of mcp-box's servers";
-          wantedBy = [ "multi-user.target" ];
-          wants = [ "network-online.target" ];
-          after = [
-            "docker.service"
-            "network-online.target"
-          ];
-          startLimitIntervalSec = 3600;
-          startLimitBurst = 5;
-          serviceConfig = {
-            Type = "exec"; # a slow pull holds up neither the boot nor a switch
-            RemainAfterExit = true;
-            User = "root"; # sets HOME, where registry credentials are
-            ExecStart = generated.preload { forUser = false; };
-            Restart = "on-failure";
-            RestartSec = 30;
-          };
-        };
+    # Podman starts when its socket is used, so neither unit waits for it.
+    systemd.services.mcp-box-preload = preloadIf hasSharedEngine {
+      wantedBy = [ "multi-user.target" ];
+      wants = [ "network-online.target" ];
+      after = [
+        "docker.service"
+        "network-online.target"
+      ];
+      serviceConfig.User = "root"; # sets HOME, where registry credentials are
+    };
+
+    systemd.user.services.mcp-box-preload = preloadIf hasUserEngines {
+      wantedBy = [ "default.target" ];
+      after = [ "docker.service" ];
+      unitConfig.ConditionUser = if hostOwner != null then hostOwner else "!@system";
+    };
   };
 }

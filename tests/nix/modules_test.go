@@ -66,8 +66,14 @@ func TestModulesWriteTheSpec(t *testing.T) {
 	}
 }
 
-// startEngine returns the address of a throw-away engine with no images.
-func startEngine(t *testing.T) string {
+// startEngine returns the socket of a throw-away engine with no images.
+func startEngine(t *testing.T, kind string) string {
+	t.Helper()
+	for _, program := range []string{"docker", kind} {
+		if _, err := exec.LookPath(program); err != nil {
+			skip(t, "the "+program+" program is not installed")
+		}
+	}
 	dir, err := os.MkdirTemp("/tmp", "mcp-box-modules-") // short enough for a socket
 	if err != nil {
 		t.Fatal(err)
@@ -76,16 +82,13 @@ func startEngine(t *testing.T) string {
 		must(t, exec.Command("../../scripts/engine.sh", "stop", dir))
 		must(t, exec.Command("bash", "-c", `source ../../scripts/lib.sh && as_root rm -rf --one-file-system "$1"`, "bash", dir))
 	})
-	must(t, exec.Command("../../scripts/engine.sh", "start", dir))
-	return "unix://" + dir + "/docker.sock"
+	must(t, exec.Command("../../scripts/engine.sh", "start", dir, kind))
+	return dir + "/docker.sock"
 }
 
 func TestModuleCommandsRunServers(t *testing.T) {
 	needLib(t)
-	if _, err := exec.LookPath("docker"); err != nil {
-		skip(t, "the docker program is not installed")
-	}
-	dir := build(t, install("nixos", enabled(`host = "`+startEngine(t)+`";
+	dir := build(t, install("nixos", enabled(`host = "`+startEngine(t, "docker")+`";
 		servers.answer = { package = pkgs.jq; args = [ "-n" "6 * 7" ]; };
 		servers.local.server = "script:${builtins.toFile "s.js" "console.log(7 * 7)"}";
 		servers.work = { base = "node"; server = "shell"; workspace = "~/work"; secrets.WORD = "cmd:echo open sesame"; };`))).Outputs.Out
@@ -110,6 +113,70 @@ func TestModuleCommandsRunServers(t *testing.T) {
 	// What is not JSON-RPC goes to stderr.
 	if out, err := start("bin/mcp-box-answer").CombinedOutput(); err != nil || !strings.Contains(string(out), "42") {
 		t.Errorf("the package's server gave %q, %v", out, err)
+	}
+}
+
+func TestNixOSModuleSuitsEachEngine(t *testing.T) {
+	needLib(t)
+	type outcome struct {
+		Docker, SystemUnit bool
+		UserUnitFor        string
+	}
+	const people = "!@system"
+	for settings, want := range map[string]outcome{
+		``:                                      {Docker: true, SystemUnit: true},
+		`virtualisation.docker.enable = false;`: {},
+
+		`virtualisation.docker.rootless.enable = true;`:                           {UserUnitFor: people},
+		`virtualisation.podman.enable = true;`:                                    {UserUnitFor: people},
+		`virtualisation.podman = { enable = true; dockerCompat = true; };`:        {UserUnitFor: people},
+		`virtualisation.podman = { enable = true; dockerSocket.enable = true; };`: {SystemUnit: true},
+		`virtualisation = { podman.enable = true; docker.enable = true; };`:       {Docker: true, SystemUnit: true},
+		`virtualisation.podman.enable = true; programs.mcp-box.preload = false;`:  {},
+
+		`virtualisation.podman.enable = true; programs.mcp-box.host = "unix:///run/podman/podman.sock";`:   {SystemUnit: true},
+		`virtualisation.docker.rootless.enable = true; programs.mcp-box.host = "/run/user/7/docker.sock";`: {UserUnitFor: "7"},
+		`virtualisation.docker.enable = false; programs.mcp-box.host = "unix:///run/user/7/docker.sock";`:  {UserUnitFor: "7"},
+	} {
+		got := decode[outcome](t, must(t, onModules(`with (nixos { imports = [ `+enabled(`servers.shell = { };`)+` ]; `+settings+` }).config; {
+			docker = virtualisation.docker.enable;
+			systemUnit = systemd.services ? mcp-box-preload;
+			userUnitFor = systemd.user.services.mcp-box-preload.unitConfig.ConditionUser or "";
+		}`, "eval", "--json")))
+		if got != want {
+			t.Errorf("{ %s } gives %+v, want %+v", settings, got, want)
+		}
+	}
+}
+
+func TestUserUnitsLoadImagesIntoPodman(t *testing.T) {
+	needLib(t)
+	home, runtimeDir := t.TempDir(), t.TempDir()
+	must(t, exec.Command("mkdir", runtimeDir+"/podman"))
+	must(t, exec.Command("ln", "-s", startEngine(t, "podman"), runtimeDir+"/podman/podman.sock"))
+	// As on a machine with no Docker of its own, whether or not this one has.
+	docker := `docker-client = pkgs.runCommand "docker" { } ''
+		mkdir -p $out/bin
+		printf '%s\n' '#!/bin/sh' 'test -n "$DOCKER_HOST" && exec docker "$@"' >$out/bin/docker
+		chmod +x $out/bin/docker'';`
+	shell := enabled(`servers.shell = { };`)
+
+	for i, installed := range []string{
+		`installedBy.nixos { imports = [ ` + shell + ` ]; virtualisation.podman.enable = true; }`,
+		`installedBy.homeManager ` + shell,
+	} {
+		dir := build(t, onExpr(`with import (root + "/tests/nix/testdata/modules.nix") { pkgs = pkgs // { `+docker+` }; }; `+installed,
+			"build", "--no-link", "--json")).Outputs.Out
+		preload := exec.Command(dir + "/preload")
+		preload.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "XDG_RUNTIME_DIR=" + runtimeDir}
+		if out := must(t, preload); strings.Contains(out, "Loaded image") != (i == 0) {
+			t.Errorf("only the first unit should load images; unit %d printed %q", i+1, out)
+		}
+		command := exec.Command(dir+"/bin/mcp-box-shell", "--", "echo", "served")
+		command.Env = []string{"HOME=" + home, "DOCKER_HOST=unix://" + runtimeDir + "/podman/podman.sock"}
+		if out := must(t, command); out != "served\n" {
+			t.Errorf("the command printed %q", out)
+		}
 	}
 }
 
@@ -156,11 +223,8 @@ func TestTheLauncherChecksTheSpecAtBuildTime(t *testing.T) {
 
 func TestModuleSettings(t *testing.T) {
 	needLib(t)
-	shell := enabled(`servers.shell = { };`)
 	for expr, want := range map[string]string{
-		`(nixos ` + shell + `).config.virtualisation.docker.enable`:                                              "true",
-		`(nixos { imports = [ ` + shell + ` ]; virtualisation.docker.enable = false; }).config.systemd.services`: "{}",
-		`(nixos ` + enabled(`preload = false; servers.shell = { };`) + `).config.systemd.services`:               "{}",
+		`(nixos ` + enabled(`preload = false; servers.shell = { };`) + `).config.systemd.services`: "{}",
 		`(nixos { }).config.environment`:                          `{"etc":{},"systemPackages":[]}`,
 		`(homeManager ` + enabled(``) + `).config.xdg.configFile`: "{}",
 		// Every option has a description.

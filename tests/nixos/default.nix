@@ -26,7 +26,7 @@ let
           virtualisation = {
             cores = 2;
             memorySize = 3072;
-            diskSize = 8192;
+            diskSize = 16384; # one machine holds every image
           };
         };
       }

@@ -67,6 +67,33 @@ let
     in
     if failed == [ ] then result else throw (lib.concatLines (map (each: each.message) failed));
 
+  # NixOS's switches for engines, with the two conflicts that it asserts.
+  engines =
+    { config, ... }:
+    let
+      inherit (config.virtualisation) docker podman;
+      off = option types.bool false;
+    in
+    {
+      options.virtualisation = {
+        docker = {
+          enable = off;
+          rootless.enable = off;
+        };
+        podman = {
+          enable = off;
+          dockerCompat = off;
+          dockerSocket.enable = off;
+        };
+      };
+      config.assertions = lib.mkIf (podman.enable && docker.enable) [
+        {
+          assertion = !podman.dockerCompat && !podman.dockerSocket.enable;
+          message = "Podman cannot stand in for a Docker that is enabled";
+        }
+      ];
+    };
+
   # A folder of what a configuration installs.
   collect =
     programs: files: preload:
@@ -82,12 +109,13 @@ rec {
 
   nixos = evaluate [
     ../../../nix/modules/nixos.nix
+    engines
     {
       options = {
         environment.systemPackages = packages;
         environment.etc = set;
         systemd.services = set;
-        virtualisation.docker.enable = option types.bool false;
+        systemd.user.services = set;
       };
     }
   ];
@@ -111,9 +139,9 @@ rec {
       configuration:
       let
         inherit ((nixos configuration).config) environment systemd;
+        unit = systemd.services.mcp-box-preload or systemd.user.services.mcp-box-preload;
       in
-      collect environment.systemPackages environment.etc
-        systemd.services.mcp-box-preload.serviceConfig.ExecStart;
+      collect environment.systemPackages environment.etc unit.serviceConfig.ExecStart;
     homeManager =
       configuration:
       let
