@@ -18,7 +18,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Check that the tag is the version
@@ -27,13 +27,17 @@ jobs:
             echo "the tag is $GITHUB_REF_NAME, but VERSION says $(cat VERSION)" >&2
             exit 1
           fi
+      - uses: ./.github/actions/set-up
+        with:
+          go-cache: false
       - uses: cachix/install-nix-action@v31
       - run: scripts/image-archives.sh "$RUNNER_TEMP/images"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: images-${{ matrix.runner }}
           path: ${{ runner.temp }}/images
-          retention-days: 1
+          if-no-files-found: error
+          retention-days: 7 # long enough to run a failed job again
 
   publish-images:
     needs: [ci, images]
@@ -45,14 +49,13 @@ jobs:
     outputs:
       digests: ${{ steps.push.outputs.digests }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-go@v6
+      - uses: ./.github/actions/set-up
         with:
-          go-version: stable
-          cache: false
-      - uses: actions/download-artifact@v5
+          go-cache: false
+      - uses: actions/download-artifact@v8
         with:
           pattern: images-*
           merge-multiple: true
@@ -75,18 +78,17 @@ jobs:
       id-token: write
       attestations: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-go@v6
+      - uses: ./.github/actions/set-up
         with:
-          go-version: stable
-          cache: false
+          go-cache: false
       - name: Build the launcher, pinned to those images
         env:
           IMAGE_DIGESTS: ${{ needs.publish-images.outputs.digests }}
         run: REGISTRY="ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" make dist
-      - uses: actions/attest-build-provenance@v3
+      - uses: actions/attest-build-provenance@v4
         with:
           subject-checksums: dist/checksums.txt
       - name: Publish the release
