@@ -48,13 +48,19 @@ func (r request) fill(ctx context.Context, dir string) (id string, err error) {
 	}
 	if r.policy.InstallScripts.Value {
 		ui.Infof("running the install scripts of %s, in a sandbox with no credentials", r.packages[0])
-		scripts := r.job(r.base.Image, "npm", "rebuild", "--prefix", Dir, "--no-update-notifier")
+		scripts := r.job(r.base.Image, scriptsCommand(Dir)...)
 		if _, err := scripts.Mount(dir, Dir, true).ShareNetwork(r.policy).Run(ctx, r.env); err != nil {
 			return "", fmt.Errorf("the install scripts of %s failed; grant any host that they were denied "+
 				"with --allow-host, and a compiler with --base dev: %w", r.packages[0], err)
 		}
 	}
 	return treeID(tree, r.variant), trees.Write(dir, r.env.Host.Caller, map[string]any{".cache": nil, treeFile: tree})
+}
+
+// scriptsCommand runs the install scripts of every package in dir. Without the last
+// flag, npm 12 skips them and reports success. An npm that lacks the flag ignores it.
+func scriptsCommand(dir string) []string {
+	return []string{"npm", "rebuild", "--prefix", dir, "--no-update-notifier", "--dangerously-allow-all-scripts=true"}
 }
 
 func (r request) download(ctx context.Context, dir string) (lock.Tree, error) {
@@ -121,7 +127,8 @@ func (r request) downloader(ctx context.Context) (*source.Job, error) {
 	npm := r.job(node, "bash", "-c", `printf %s "$NPMRC" >"$HOME/.npmrc" && exec npm "$@"`, "npm",
 		"--prefix", Dir, "--cache", Dir+"/.cache", "--ignore-scripts", "--omit-lockfile-registry-resolved",
 		"--no-audit", "--no-fund", "--no-update-notifier", "--loglevel", "error",
-		"--fetch-retries", "1", "--fetch-retry-mintimeout", "500")
+		"--fetch-retries", "1", "--fetch-retry-mintimeout", "500",
+		"--allow-remote=all") // as before npm 12: it is the gate that keeps downloads to the user's registries
 	npm.Env, npm.Flags.AllowHosts = a.values, a.hosts
 	npm.CA, err = s.certificates(r.env.Host)
 	return npm, err
