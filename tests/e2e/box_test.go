@@ -129,11 +129,45 @@ func (b *box) state(elem ...string) string {
 	return filepath.Join(b.home, ".local/state/mcp-box", filepath.Join(elem...))
 }
 
-// program prepares any program to run as this box's user. It is killed after three minutes.
-func (b *box) program(path string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+// timeLeft is what remains of a wait that began at start. An install takes as long as the
+// machine's load makes it, so the limit is counted afresh from each write that one makes.
+func (b *box) timeLeft(start time.Time, limit time.Duration) time.Duration {
+	if left := limit - time.Since(start); left > 0 {
+		return left
+	}
+	var last time.Time
+	for _, store := range []string{"npm", "pypi", "portable"} {
+		_ = filepath.WalkDir(b.state(store), func(path string, _ fs.DirEntry, _ error) error {
+			// A package may bring a date in the future.
+			if info, err := os.Lstat(path); err == nil && info.ModTime().After(last) && time.Since(info.ModTime()) >= 0 {
+				last = info.ModTime()
+			}
+			return nil
+		})
+	}
+	return limit - time.Since(last)
+}
+
+// patience returns a context that ends with the test, or when no time is left of limit.
+func (b *box) patience(limit time.Duration) context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
 	b.t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, path, args...)
+	go func(start time.Time) {
+		defer cancel()
+		for left := limit; left > 0; left = b.timeLeft(start, limit) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(left):
+			}
+		}
+	}(time.Now())
+	return ctx
+}
+
+// program prepares any program to run as this box's user. It is killed after three minutes with no install going on.
+func (b *box) program(path string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(b.patience(3*time.Minute), path, args...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr, cmd.WaitDelay = b.dir, b.env, &syscall.SysProcAttr{Credential: b.as}, 5*time.Second
 	return cmd
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,6 +25,7 @@ const (
 // A peer is a client that controls every byte that it sends.
 type peer struct {
 	t      *testing.T
+	box    *box
 	cmd    *exec.Cmd
 	in     io.WriteCloser
 	out    *os.File
@@ -38,7 +40,7 @@ func (b *box) open(args ...string) *peer { b.t.Helper(); return b.attach(b.comma
 
 func (b *box) attach(cmd *exec.Cmd) *peer {
 	b.t.Helper()
-	p := &peer{t: b.t, cmd: cmd, stderr: &syncBuffer{}}
+	p := &peer{t: b.t, box: b, cmd: cmd, stderr: &syncBuffer{}}
 	out, theirs, err := os.Pipe()
 	must(b.t, err)
 	if cmd.Stdout = theirs; cmd.Stderr == nil {
@@ -89,12 +91,19 @@ func (p *peer) send(line string) {
 
 func (p *peer) line() string {
 	p.t.Helper()
-	must(p.t, p.out.SetReadDeadline(time.Now().Add(2*time.Minute)))
-	line, err := p.lines.ReadString('\n')
-	if err != nil {
-		p.t.Fatalf("no line: %v\n%s", err, p.stderr)
+	var line string
+	for start := time.Now(); ; {
+		left := p.box.timeLeft(start, 2*time.Minute)
+		must(p.t, p.out.SetReadDeadline(time.Now().Add(left)))
+		part, err := p.lines.ReadString('\n')
+		line += part
+		if err == nil {
+			return line
+		}
+		if left <= 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			p.t.Fatalf("no line: %v\n%s", err, p.stderr)
+		}
 	}
-	return line
 }
 
 func (p *peer) exchange(line string) gjson.Result {
@@ -167,8 +176,8 @@ func (p *peer) tools() string {
 
 func (p *peer) awaitStderr(phrase string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !strings.Contains(p.stderr.String(), phrase); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !strings.Contains(p.stderr.String(), phrase); time.Sleep(10 * time.Millisecond) {
+		if p.box.timeLeft(start, 30*time.Second) <= 0 {
 			p.t.Fatalf("want %q on stderr: %.3000s", phrase, p.stderr)
 		}
 	}

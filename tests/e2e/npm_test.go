@@ -122,6 +122,23 @@ func (b *box) packages() (kinds []string) {
 	return kinds
 }
 
+func TestAWaitLastsWhileAnInstallWrites(t *testing.T) {
+	b := newBox(t)
+	start := time.Now().Add(-time.Hour)
+	hasTime := func() bool { return b.timeLeft(start, time.Minute) > 0 }
+	b.write(b.state("audit/a/log.jsonl"), "")
+	equal(t, "time left, with only a log written", hasTime(), false)
+
+	file := b.write(b.state("npm/partial-a/.cache/file"), "")
+	equal(t, "time left during an install", hasTime(), true)
+
+	for path := file; path != b.state(); path = filepath.Dir(path) {
+		must(t, os.Chtimes(path, start, start))
+	}
+	must(t, os.Chtimes(file, start, time.Now().Add(time.Hour)))
+	equal(t, "time left once it has stalled", hasTime(), false)
+}
+
 func TestPackageIsInstalledOnceAndKeepsTokensOut(t *testing.T) {
 	b := newBox(t)
 	r := newNpmRegistry(t, b)
@@ -160,7 +177,11 @@ func TestFailedInstallsLeaveNothing(t *testing.T) {
 	r.mu.Unlock()
 	for signal, left := range map[syscall.Signal]int{syscall.SIGINT: 0, syscall.SIGKILL: 1} {
 		before, p := r.count(), b.open("build", "npm:demo")
-		eventually(t, time.Minute, "a download starts", func() bool { return r.count() > before })
+		for patience := b.patience(time.Minute); r.count() == before; time.Sleep(20 * time.Millisecond) {
+			if patience.Err() != nil {
+				t.Fatalf("no download started: %s", p.stderr)
+			}
+		}
 		must(t, p.cmd.Process.Signal(signal))
 		p.wait()
 		b.awaitNoContainer()

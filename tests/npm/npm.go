@@ -3,10 +3,11 @@
 package npm
 
 import (
-	"context"
 	"crypto/sha256"
 	"embed"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -31,7 +32,8 @@ func (s set) read(name string) []byte {
 	return data
 }
 
-const installTimeout = 5 * time.Minute
+// An install takes as long as the machine's load makes it, so only silence ends one.
+const longestSilence = 5 * time.Minute
 
 // Modules returns the path of a node_modules folder, which callers must not
 // change. It installs only when MCP_BOX_TEST_STRICT=1, and any failure is then
@@ -95,12 +97,11 @@ func (s set) install(dir string) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), installTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund")
+	// At this level, npm logs each package that it fetches.
+	cmd := exec.Command("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel", "http")
 	cmd.Dir = tmp
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("npm ci: %w\n%s", err, out)
+	if out, err := runUntilSilent(cmd, longestSilence); err != nil {
+		return fmt.Errorf("npm ci: %w\n%s", err, out[max(0, len(out)-4000):])
 	}
 	// Containers mount the folder and may run as another user.
 	if err := os.Chmod(tmp, 0o755); err != nil {
@@ -110,6 +111,33 @@ func (s set) install(dir string) error {
 		return err
 	}
 	return nil
+}
+
+// runUntilSilent is cmd.CombinedOutput, but kills cmd once it has printed nothing for limit.
+func runUntilSilent(cmd *exec.Cmd, limit time.Duration) (output []byte, err error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	cmd.Stdout, cmd.Stderr = w, w
+	err = cmd.Start()
+	w.Close()
+	if err != nil {
+		return nil, err
+	}
+	for chunk := make([]byte, 4096); err == nil; {
+		var n int
+		if err = r.SetReadDeadline(time.Now().Add(limit)); err == nil {
+			n, err = r.Read(chunk)
+		}
+		output = append(output, chunk[:n]...)
+	}
+	if errors.Is(err, io.EOF) {
+		return output, cmd.Wait()
+	}
+	_ = cmd.Process.Kill() // it may have just ended
+	return output, fmt.Errorf("no output for %v: %w", limit, errors.Join(err, cmd.Wait()))
 }
 
 func (s set) cacheDir() (string, error) {
