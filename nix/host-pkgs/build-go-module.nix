@@ -6,14 +6,36 @@
   version,
   src,
   subPackages,
+  vendorHash,
+  overrideModAttrs ? _: { },
   ldflags ? [ ],
   env ? { },
   passthru ? { },
   meta ? { },
   ...
-}@args:
-assert args ? vendorHash;
-runCommand "${pname}-${version}" (host.goEnv // env // { inherit src subPackages ldflags; }) ''
+}:
+let
+  # An empty file in the place of nixpkgs' vendor tree. Like that, it has a fixed output, so its
+  # source is part of the derivation of whatever uses it, and only vendorHash is part of the result.
+  vendoring = {
+    name = "${pname}-${version}-go-modules";
+    inherit src;
+    outputHashAlgo = "sha256";
+    outputHash = builtins.hashString "sha256" "";
+  };
+  goModules = runCommand vendoring.name (vendoring // overrideModAttrs vendoring) "touch $out";
+
+  inputs = {
+    inherit
+      src
+      subPackages
+      ldflags
+      goModules
+      vendorHash
+      ;
+  };
+in
+runCommand "${pname}-${version}" (host.goEnv // env // inputs) ''
   export HOME=$(getent passwd "$(id -u)" | cut -d: -f6)
   export GOFLAGS= GOWORK=off GOPROXY=off GOTOOLCHAIN=local
   cd "$src"

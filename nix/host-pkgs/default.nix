@@ -81,7 +81,7 @@ let
     go = borrow "go" "golang";
     gzip = borrow "gzip" "programs gzip gunzip zcat";
     hostname = borrow "hostname" "programs hostname";
-    iconv = borrow "iconv" "programs iconv locale getent; data /usr/lib/*-linux-gnu/gconv";
+    iconv = borrow "iconv" "programs iconv locale; data /usr/lib/*-linux-gnu/gconv";
     jq = borrow "jq" "programs jq";
     liberation_ttf = borrow "liberation-fonts" "fonts liberation";
     ncurses = borrow "ncurses" "programs tput clear";
@@ -99,7 +99,7 @@ let
     tzdata = runCommand "tzdata" { } "mkdir -p $out/share; cp -R /usr/share/zoneinfo $out/share; rm -f $out/share/zoneinfo/localtime";
     unzip = borrow "unzip" "programs unzip";
     util-linux = borrow "util-linux" "programs flock";
-    util-linuxMinimal = borrow "util-linux-minimal" "programs column flock getopt hexdump more rev setsid";
+    util-linuxMinimal = borrow "util-linux-minimal" "programs column flock getopt hexdump rev setsid";
     uv = borrow "uv" "uv";
     which = borrow "which" "programs which";
     wqy_microhei = borrow "wqy-microhei" "fonts wqy/wqy-microhei.ttc";

@@ -52,11 +52,13 @@ func readFile(t *testing.T, path string) string {
 	return string(data)
 }
 
-// derivations maps the name of each of a flake's packages to its derivation.
-func derivations(t *testing.T, flake, system string) map[string]string {
+type storePaths struct{ Out, Drv string }
+
+// packages maps the name of each of a flake's packages to its paths.
+func packages(t *testing.T, flake, system string) map[string]storePaths {
 	t.Helper()
-	return decode[map[string]string](t, must(t,
-		onFlake("eval", "--json", flake+"#packages."+system, "--apply", "builtins.mapAttrs (_: p: p.drvPath)")))
+	return decode[map[string]storePaths](t, must(t, onFlake("eval", "--json", flake+"#packages."+system,
+		"--apply", "builtins.mapAttrs (_: p: { out = p.outPath; drv = p.drvPath; })")))
 }
 
 func TestEveryImageFileEvaluatesForBothSystems(t *testing.T) {
@@ -68,12 +70,12 @@ func TestEveryImageFileEvaluatesForBothSystems(t *testing.T) {
 	}
 	slices.Sort(want)
 
-	amd64, arm64 := derivations(t, flake, "x86_64-linux"), derivations(t, flake, "aarch64-linux")
+	amd64, arm64 := packages(t, flake, "x86_64-linux"), packages(t, flake, "aarch64-linux")
 	if got := slices.Sorted(maps.Keys(amd64)); !slices.Equal(got, want) {
 		t.Fatalf("the packages are %v, want %v", got, want)
 	}
 	for _, name := range want {
-		if arm64[name] == "" || arm64[name] == amd64[name] {
+		if arm64[name].Out == "" || arm64[name] == amd64[name] {
 			t.Errorf("%s has no derivation of its own for aarch64", name)
 		}
 	}
@@ -103,17 +105,22 @@ func TestTwoBuildsGiveOneImageID(t *testing.T) {
 	}
 }
 
+// flakeSource returns the flake's copy of the checkout.
+func flakeSource(t *testing.T) string {
+	t.Helper()
+	return decode[struct{ Path string }](t, must(t, onFlake("flake", "metadata", "--json", needFlake(t)))).Path
+}
+
 func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
-	source := decode[struct{ Path string }](t, must(t, onFlake("flake", "metadata", "--json", needFlake(t)))).Path
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
+	if err := os.CopyFS(dir, os.DirFS(flakeSource(t))); err != nil {
 		t.Fatal(err)
 	}
 
-	before := derivations(t, "path:"+dir, "x86_64-linux")
+	before := packages(t, "path:"+dir, "x86_64-linux")
 	for _, edit := range []struct{ file, text, want string }{
 		{"README.md", "", ""},
 		{"servers/shell/added_test.go", "package main", ""},
@@ -125,15 +132,19 @@ func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, edit.file), []byte(edit.text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		after := derivations(t, "path:"+dir, "x86_64-linux")
+		after := packages(t, "path:"+dir, "x86_64-linux")
 		var changed []string
-		for name, drv := range after {
-			if strings.HasSuffix(name, "-image") && drv != before[name] {
+		for name, paths := range after {
+			if strings.HasSuffix(name, "-image") && paths.Out != before[name].Out {
 				changed = append(changed, name)
 			}
 		}
 		if got := strings.Join(changed, " "); got != edit.want {
 			t.Errorf("writing %s changed %q, want %q", edit.file, got, edit.want)
+		}
+		// The vendor tree is made from every Go file, though its output stays as it is.
+		if strings.HasSuffix(edit.file, ".go") && after["fetch-image"].Drv == before["fetch-image"].Drv {
+			t.Errorf("writing %s left a derivation as it was, which nixpkgs would not", edit.file)
 		}
 		before = after
 	}
@@ -158,7 +169,8 @@ func TestMkServerImage(t *testing.T) {
 	if e := config.Entrypoint; len(e) != 2 || !strings.HasSuffix(e[0], "/bin/jq") || e[1] != "-c" {
 		t.Errorf("the entrypoint is %q", e)
 	}
-	want := []string{"LANG=C.UTF-8", "MODE=a b", "PATH=/bin", "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt"}
+	want := []string{"LANG=C.UTF-8", "MODE=a b", "PATH=/bin", "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt",
+		"TZDIR=/usr/share/zoneinfo"}
 	if !slices.Equal(config.Env, want) {
 		t.Errorf("the environment is %q, want %q", config.Env, want)
 	}

@@ -37,3 +37,11 @@ print(names["machine"].succeed.call_args)
 		}
 	}
 }
+
+// The suite is built from a list of files, which must have all that it imports or embeds.
+func TestTheSuiteOfTheVMTestsHasItsFiles(t *testing.T) {
+	source := decode[string](t, must(t, onExpr(
+		`"${(import (/. + "`+flakeSource(t)+`/tests/nixos/suite.nix") { pkgs = pkgs // { buildGoModule = given: given; }; }).src}"`,
+		"eval", "--json")))
+	must(t, exec.Command("go", "-C", source, "list", "-deps", "-test", "./tests/e2e"))
+}
