@@ -73,7 +73,8 @@ func TestALockPinsTheBaseAndTheServer(t *testing.T) {
 	spec := b.write("mcp-box.yaml", "version: 1\nservers: {shell: {base: node}}")
 	b.run("allow", "-f", spec).ok("--base node")
 	b.run("lock", "-f", spec).ok()
-	equal(t, "the pins", gjson.Get(b.read("mcp-box.lock"), "servers.shell.[base,image.id,server_image.id]").Raw, marshal([]string{"node", imageIDs["node"], imageIDs["shell"]}))
+	pins := gjson.Get(b.read("mcp-box.lock"), "servers.shell.[base,image.name,server_image.name]").Raw
+	equal(t, "the pins", pins, `["node","mcp-box-node","mcp-box-shell"]`)
 	contains(t, b.connect("run", "shell", "-f", spec).text("run_command", object{"command": "node -p 6*7"}), "42")
 	b.run("run", "shell", "-f", spec, "--base", "dev").fails(2, "pins what shell runs")
 	b.write("mcp-box.yaml", "version: 1\nservers: {shell: {}}")

@@ -164,7 +164,9 @@ func TestLockCannotLendAnImageABundledOnesTrust(t *testing.T) {
 	for id, network := range map[string]string{imageIDs["fetch"]: "public", foreign: "none"} {
 		b.write("mcp-box.lock", `{"version":1,"servers":{"fetch":{"server":"fetch","image":{"id":"`+id+`"}}}}`)
 		b.run("allow", "-f", "mcp-box.yaml").ok()
-		equal(t, "the network", b.run("run", "fetch", "-f", "mcp-box.yaml", "--dry-run", "--json").json().Get("policy.network.value").Str, network)
+		r := b.run("run", "fetch", "-f", "mcp-box.yaml", "--dry-run", "--json")
+		equal(t, "the network", r.json().Get("policy.network.value").Str, network)
+		equal(t, "a warning", strings.Contains(r.stderr, "its labels can only tighten"), id == foreign)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -28,6 +29,7 @@ servers:
     env-files: [./work/.env]
     secrets: {KEY: "file:./work/keys/key"}
   demo: {server: "npm:demo"}
+  web: {server: fetch}
 `
 	upgradeDefaultSpec = `version: 1
 servers:
@@ -104,7 +106,7 @@ func TestUpgradeKeepsWhatTheOldReleaseStored(t *testing.T) {
 	onlyOnDocker(t)
 	need(t, checkout != "", "the checkout")
 	need(t, b.version() != oldVersion, "a VERSION after "+oldVersion+", since images are named by it")
-	oldLauncher, oldImages := buildOldRelease(t, "guest", "shell", "node")
+	oldLauncher, oldImages := buildOldRelease(t, "guest", "shell", "node", "fetch")
 	t.Parallel() // only now, since compiling would slow the tests that hold the launcher to a deadline
 
 	registry := newNpmRegistry(t, b)
@@ -212,4 +214,38 @@ func TestUpgradeKeepsWhatTheOldReleaseStored(t *testing.T) {
 	for file, text := range stored {
 		equal(t, file+" after the upgrade", b.read(file), text)
 	}
+	user.movesTheLockOn(spec, oldLauncher, oldImages)
+}
+
+// movesTheLockOn takes the old release's lock to this version, as one member of a team does.
+func (i installation) movesTheLockOn(spec, oldLauncher string, oldImages map[string]string) {
+	t, first := i.t, i.read("mcp-box.lock")
+	runsWith := func(image string) {
+		t.Helper()
+		r := i.run("run", "web", "-f", spec, "--dry-run", "--json").ok(image).lacks("warning")
+		equal(t, "the network that its own labels give", r.json().Get("policy.network.value").Str, "public")
+	}
+	runsWith(oldImages["fetch"])
+
+	// On a machine that never had the image, nothing stands in for it.
+	i.write("mcp-box.lock", strings.Replace(first, oldImages["fetch"], "sha256:"+strings.Repeat("0", 64), 1))
+	i.run("allow", "-f", spec).ok()
+	i.run("run", "web", "-f", spec).fails(125, "this engine lacks", "mcp-box lock")
+
+	now := "of version " + i.version()
+	changes := i.run("lock", "-f", spec, "--yes").ok("wrote").lacks("installing")
+	summary, diff, _ := strings.Cut(changes.stdout, "\n\n")
+	contains(t, summary, "demo: now mcp-box-node "+now, "web: now mcp-box-fetch "+now,
+		"tools: now mcp-box-shell "+now+"; tools changed: run_command")
+	contains(t, diff, "--- locked", `+  "version": 2`)
+	runsWith(imageIDs["fetch"])
+	i.connect("run", "tools", "-f", spec).lastCommand("cat ~/words", "one.two.three.")
+
+	// The old image is also found by its version, as the next release will have to find this one's.
+	i.write("mcp-box.lock", strings.ReplaceAll(i.read("mcp-box.lock"), `"`+i.version()+`"`, `"`+oldVersion+`"`))
+	i.run("allow", "-f", spec).ok()
+	runsWith(oldImages["fetch"])
+
+	i.install(oldLauncher)
+	i.run("run", "web", "-f", spec).fails(125, "has version 2", "upgrade mcp-box")
 }

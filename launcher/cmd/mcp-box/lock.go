@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
@@ -51,5 +52,9 @@ func (c *lockCmd) Run(in *invocation) error {
 		return err
 	}
 	ui.Infof("wrote %s", path)
+	if names := next.Unportable(); len(names) > 0 {
+		ui.Infof("pinned by an image's ID, so only for machines with that very image: %s; "+
+			"for a team, use an image from a registry, or a flake at a commit", strings.Join(names, ", "))
+	}
 	return nil
 }

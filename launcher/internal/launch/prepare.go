@@ -76,7 +76,7 @@ func (t *Target) Preview(ctx context.Context) (*admit.Plan, error) {
 
 // Fetch gets all that a first start would wait for.
 func (t *Target) Fetch(ctx context.Context, afresh bool) (source.Found, error) {
-	p, err := t.resolve(ctx, source.Request{Afresh: afresh})
+	p, err := t.resolve(ctx, source.Request{Afresh: afresh, Fetching: true})
 	if err != nil {
 		return source.Found{}, err
 	}

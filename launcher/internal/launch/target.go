@@ -85,6 +85,9 @@ func (s Scope) Target(req Request) (*Target, error) {
 		err = t.findProject()
 	}
 	if err == nil {
+		err = t.pinTools() // again, now that every path is known
+	}
+	if err == nil {
 		t.draft, err = admit.Check(s.Machine, t.asked)
 	}
 	if err != nil {
@@ -199,39 +202,6 @@ func (t *Target) neighbours() (inputs []admit.Input) {
 		}
 	}
 	return inputs
-}
-
-func (t *Target) findPin() (err error) {
-	if t.Entry.Name == "" || t.Lock == nil {
-		return nil
-	}
-	locked, found := t.Lock.Servers[t.Server]
-	if !found || !locked.IsOf(t.AsLocked()) {
-		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock",
-			t.Spec.LockPath(), t.Server)
-	}
-	differs := func(flag, spec string) bool { return flag != "" && flag != spec }
-	if len(t.Grants.With) > 0 || differs(t.Grants.Base, t.Entry.Grants.Base) || differs(t.Grants.Program, locked.Program) {
-		return ui.Usagef("%s pins what %s runs, which --base, --with and --program would change; "+
-			"put them in the spec, and run mcp-box lock", t.Spec.LockPath(), t.Server)
-	}
-	if t.Source.Describe().Installed && locked.Tree == nil && locked.Python == nil {
-		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
-	}
-	t.Pin = locked.Pin()
-	t.asked.Tools, err = locked.Pinned()
-	return err
-}
-
-// AsLocked returns the words of the spec that a lock of this server is tied to.
-func (t *Target) AsLocked() lock.Server {
-	g := t.Entry.WrittenGrants
-	return lock.Server{Source: t.Entry.Written, Base: g.Base, With: g.With, Program: g.Program}
-}
-
-// KeepPackages has a server that is being locked again use an earlier lock's packages, while they fit.
-func (t *Target) KeepPackages(old lock.Pin) {
-	t.Pin.Tree, t.Pin.Python, t.relocking = old.Tree, old.Python, true
 }
 
 // StateName names the folder that --state gives this server. Versions of one

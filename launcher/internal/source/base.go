@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -14,7 +13,7 @@ import (
 
 // FindBase returns what is at hand of the image under a server. usual is the one for a request that names none.
 func (r Request) FindBase(ctx context.Context, env Env, usual Source) (Found, error) {
-	found, err := cmp.Or(r.Base, usual).Find(ctx, env, Request{Pin: lock.Pin{Image: r.Pin.Image}})
+	found, err := cmp.Or(r.Base, usual).Find(ctx, env, r.ForImage(r.Pin.Image))
 	return Found{Image: found.Image}, err
 }
 
@@ -25,7 +24,8 @@ func (r Request) ResolveBase(ctx context.Context, env Env, usual Source, program
 	if d.Builtin && program != "" && !slices.Contains(d.Utilities, program) {
 		return nil, ui.Usagef("the base %s has no %s; use --base dev, or an image that has it", base, program)
 	}
-	request := Request{Pin: lock.Pin{Image: r.Pin.Image}, Afresh: r.Afresh && !d.Builtin}
+	request := r.ForImage(r.Pin.Image)
+	request.Afresh = r.Afresh && !d.Builtin
 	if request.Afresh && d.Kind == "image" { // one that was made here has no registry to be pulled from
 		found, err := base.Find(ctx, env, request)
 		request.Afresh = err != nil || slices.ContainsFunc(found.Image.Digests, func(digest string) bool {

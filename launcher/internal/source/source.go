@@ -55,8 +55,9 @@ type Description struct {
 // Request says which form of a server is wanted.
 type Request struct {
 	Pin lock.Pin // each part that is set must be met exactly
-	// Relocking means that Pin's packages are kept only while they are what the server asks for.
+	// Relocking means that Pin is an earlier lock's, and each part is kept only while it is what the server asks for.
 	Relocking bool
+	Fetching  bool   // the user asked for a fetch, and not only for a start
 	Base      Source // nil unless the user chose one
 	Project   string // as the description found it
 	// Hidden returns the real paths that are kept from the server, and so from whatever reads its project for it.
@@ -65,6 +66,11 @@ type Request struct {
 	Policy policy.Policy // the server's, without labels
 	Afresh bool          // look tags and version ranges up again
 	DryRun bool          // install nothing
+}
+
+// ForImage returns the request for one of the server's images.
+func (r Request) ForImage(pin lock.Image) Request {
+	return Request{Pin: lock.Pin{Image: pin}, Relocking: r.Relocking, Fetching: r.Fetching, Afresh: r.Afresh}
 }
 
 // Found is what a server has in the engine and in the state folder.
@@ -104,6 +110,8 @@ type Engine interface {
 	Address() string
 	// Image looks up a name or an ID, or returns ErrNoImage. It never pulls.
 	Image(ctx context.Context, ref string) (admit.Image, error)
+	// Images lists the ID, tags, digests and labels of every image.
+	Images(ctx context.Context) ([]admit.Image, error)
 	Pull(ctx context.Context, ref string, report func(layer string)) error
 	// Load reads an image archive, and returns the name or ID that the engine gave it.
 	Load(ctx context.Context, archive io.Reader) (ref string, err error)

@@ -7,8 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -18,7 +18,8 @@ import (
 )
 
 // Format is the "version" that is written. Every earlier one must stay readable.
-const Format = 1
+// Version 2 added images that are pinned by version, and placeholders for paths.
+const Format = 2
 
 // File is a lock.
 type File struct {
@@ -40,20 +41,6 @@ type Server struct {
 	ModernTools map[string]json.RawMessage `json:"modern_tools,omitempty"`
 	Tree        Tree                       `json:"npm,omitempty"`
 	Python      Tree                       `json:"pypi,omitempty"`
-}
-
-// Image identifies exactly one image.
-type Image struct {
-	// Ref is NAME@DIGEST, which any machine can pull, whatever its architecture.
-	Ref string `json:"ref,omitempty"`
-	// ID is for an image that came from no registry.
-	ID string `json:"id,omitempty"`
-}
-
-func (i Image) String() string { return i.Ref + i.ID }
-
-func (i Image) isOneDigest() bool {
-	return strings.Contains(i.Ref, "@sha256:") && i.ID == "" || strings.HasPrefix(i.ID, "sha256:") && i.Ref == ""
 }
 
 // Tree is every package of a server, with its version and hashes, and under "" what was asked for.
@@ -83,6 +70,15 @@ func (s Server) IsOf(other Server) bool {
 // New returns an empty lock.
 func New() *File { return &File{Format, map[string]Server{}} }
 
+// Kept returns what locking a server again starts from. Under version 1 that always took the engine's present image.
+func (f *File) Kept(name string) Pin {
+	pin := f.Servers[name].Pin()
+	if f.Version == 1 {
+		pin.Image, pin.ServerImage = Image{}, Image{}
+	}
+	return pin
+}
+
 // Parse reads a lock; path names it in errors.
 func Parse(path string, data []byte) (*File, error) {
 	f := &File{}
@@ -95,8 +91,8 @@ func Parse(path string, data []byte) (*File, error) {
 			f.Version, Format)
 	}
 	for name, s := range f.Servers {
-		if err == nil && (!s.Image.isOneDigest() || s.ServerImage != Image{} && !s.ServerImage.isOneDigest()) {
-			err = fmt.Errorf("the image of %q is not pinned by one digest", name)
+		if err == nil && (!s.Image.isValid(f.Version) || s.ServerImage != Image{} && !s.ServerImage.isValid(f.Version)) {
+			err = fmt.Errorf("the image of %q is not pinned by one digest or version", name)
 		}
 	}
 	if err == nil && f.Version < 1 {
@@ -116,35 +112,48 @@ func (f *File) Bytes() []byte {
 	return buf.Bytes()
 }
 
-// Diff shows what changes from old to next. It is empty if nothing does.
+// Unportable names the servers that are pinned to an image which another machine may be unable to get.
+func (f *File) Unportable() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Servers)), func(name string) bool {
+		return f.Servers[name].Image.ID == ""
+	})
+}
+
+// Diff shows what changes from old to next. It is empty if no server does: a newer format alone is no change.
 func Diff(old, next *File) string {
+	if bytes.Equal((&File{next.Version, old.Servers}).Bytes(), next.Bytes()) {
+		return ""
+	}
 	return udiff.Unified("locked", "now", string(old.Bytes()), string(next.Bytes()))
 }
 
-// Pinned returns the definitions for the filter to enforce: for each tool, one or both of its forms.
-func (s Server) Pinned() (map[string][]string, error) {
+// Pinned returns the definitions for the filter to enforce: for each tool, every form that passes on this machine.
+func (s Server) Pinned(here Paths) (map[string][]string, error) {
 	tools := map[string][]string{}
 	for _, era := range []map[string]json.RawMessage{s.Tools, s.ModernTools} {
 		for name, raw := range era {
-			definition, err := filter.Canonical(string(raw))
-			if err != nil {
-				return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
+			// The text as it stands passes too, since a server may itself write what looks like a placeholder.
+			for _, text := range slices.Compact([]string{string(raw), here.fill(string(raw))}) {
+				definition, err := filter.Canonical(text)
+				if err != nil {
+					return nil, fmt.Errorf("the lock is damaged at the tool %q: %w; run mcp-box lock", name, err)
+				}
+				tools[name] = append(tools[name], definition)
 			}
-			tools[name] = append(tools[name], definition)
 		}
 	}
 	return tools, nil
 }
 
 // SetTools records the definitions that a survey found, and those of a second one in the modern era.
-func (s *Server) SetTools(tools, modern map[string]string) {
+func (s *Server) SetTools(tools, modern map[string]string, here Paths) {
 	s.Tools, s.ModernTools = map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	for name, definition := range tools {
-		s.Tools[name] = json.RawMessage(definition)
+		s.Tools[name] = json.RawMessage(here.hide(definition))
 	}
 	for name, definition := range modern {
 		if definition != tools[name] {
-			s.ModernTools[name] = json.RawMessage(definition)
+			s.ModernTools[name] = json.RawMessage(here.hide(definition))
 		}
 	}
 }

@@ -23,8 +23,11 @@ func Summary(old, next *File) (lines []string) {
 		add(!is, "gone")
 		if was && is {
 			add(!before.IsOf(after), "now "+after.Source+", as the spec has changed")
-			add(before.Image != after.Image || before.ServerImage != after.ServerImage, "another image")
-			parts = slices.Concat(parts, changes("packages", union(before.Tree, before.Python), union(after.Tree, after.Python)),
+			add(before.ServerImage != after.ServerImage && after.ServerImage != Image{},
+				imageChange(before.ServerImage, after.ServerImage))
+			add(before.Image != after.Image, imageChange(before.Image, after.Image))
+			parts = slices.Concat(parts,
+				changes("packages", union(before.Tree, before.Python), union(after.Tree, after.Python)),
 				changes("tools", union(before.ModernTools, before.Tools), union(after.ModernTools, after.Tools)))
 			add(parts == nil && spelling(before) != spelling(after), "tools changed on revisions with no handshake")
 		}
@@ -33,6 +36,16 @@ func Summary(old, next *File) (lines []string) {
 		}
 	}
 	return lines
+}
+
+func imageChange(before, after Image) string {
+	switch {
+	case !after.ByVersion():
+		return "another image"
+	case before.Name == after.Name:
+		return fmt.Sprintf("%s from version %s to %s", after.Name, before.Version, after.Version)
+	}
+	return "now " + after.String()
 }
 
 func union[T any](a, b map[string]T) map[string]T {

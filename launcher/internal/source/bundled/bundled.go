@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	mcpbox "github.com/lowcache/mcp-box"
-	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
@@ -81,7 +80,8 @@ func (i Image) Find(ctx context.Context, env source.Env, r source.Request) (sour
 	if r.Base != nil {
 		return i.findOnBase(ctx, env, r)
 	}
-	return oci.Find(ctx, env, i, r)
+	from, r := i.origin(r)
+	return oci.Find(ctx, env, from, r)
 }
 
 // Resolve implements source.Source.
@@ -89,11 +89,17 @@ func (i Image) Resolve(ctx context.Context, env source.Env, r source.Request) (*
 	if r.Base != nil {
 		return i.resolveOnBase(ctx, env, r)
 	}
-	resolved, err := oci.Resolve(ctx, env, i, r)
-	if err == nil {
-		resolved.Bundled = i.isOurs(ctx, env, r.Pin.Image)
+	locked := r.Pin.Image.String() != ""
+	from, r := i.origin(r)
+	resolved, err := oci.Resolve(ctx, env, from, r)
+	if err != nil {
+		return nil, err
 	}
-	return resolved, err
+	resolved.Bundled = i.isOurs(resolved.Image)
+	if locked {
+		i.explainPin(resolved)
+	}
+	return resolved, nil
 }
 
 // InsteadOfForeign returns the image in which to use a registry's credentials: base if it is ours, and otherwise i.
@@ -104,27 +110,13 @@ func (i Image) InsteadOfForeign(ctx context.Context, env source.Env, base admit.
 	return oci.Ensure(ctx, env, i)
 }
 
-// isOurs reports whether pin is this launcher's image, or a published one. A lock
-// may name any image for a bundled server, and is no reason to trust its labels.
-func (i Image) isOurs(ctx context.Context, env source.Env, pin lock.Image) bool {
-	switch {
-	case pin.Ref != "":
-		return oci.Registry{Ref: pin.Ref}.Name() == oci.Registry{Ref: repository(i.Name)}.Name()
-	case pin.ID != "":
-		own, err := i.Local(ctx, env)
-		return err == nil && own.ID == pin.ID
-	}
-	return true
-}
-
 // Local implements oci.Origin.
 func (i Image) Local(ctx context.Context, env source.Env) (admit.Image, error) {
-	return env.Engine.Image(ctx, localName(i.Name))
-}
-
-// PinOf implements oci.Origin.
-func (i Image) PinOf(found admit.Image) lock.Image {
-	return oci.Registry{Ref: repository(i.Name)}.PinOf(found)
+	found, err := env.Engine.Image(ctx, localName(i.Name))
+	if err == nil && !i.isOurs(found) { // Podman takes a short name for any registry's image that ends with it
+		return admit.Image{}, source.ErrNoImage
+	}
+	return found, err
 }
 
 // Fetch implements oci.Origin. A release pulls its own digests; any other launcher tries Nix first.

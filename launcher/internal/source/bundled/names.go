@@ -8,6 +8,9 @@ import (
 	mcpbox "github.com/lowcache/mcp-box"
 )
 
+// namePrefix starts the name of each bundled image.
+const namePrefix = "mcp-box-"
+
 // linked returns name's value in a "NAME=VALUE,..." list that the linker set.
 func linked(list, name string) string {
 	for pair := range strings.SplitSeq(list, ",") {
@@ -19,7 +22,7 @@ func linked(list, name string) string {
 }
 
 func repository(name string) string {
-	return strings.TrimSuffix(cmp.Or(os.Getenv("MCP_BOX_REGISTRY"), mcpbox.Registry), "/") + "/mcp-box-" + name
+	return strings.TrimSuffix(cmp.Or(os.Getenv("MCP_BOX_REGISTRY"), mcpbox.Registry), "/") + "/" + namePrefix + name
 }
 
 // released returns the digest that a release binary is bound to, unless the user asks for a flake.
@@ -44,5 +47,5 @@ func localName(name string) string {
 	if released(name) != "" {
 		return published(name)
 	}
-	return "mcp-box-" + name + ":" + cmp.Or(linked(mcpbox.ImageTags, name), mcpbox.Version())
+	return namePrefix + name + ":" + cmp.Or(linked(mcpbox.ImageTags, name), mcpbox.Version())
 }

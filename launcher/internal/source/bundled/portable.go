@@ -35,7 +35,7 @@ func (i Image) portable(env source.Env, r source.Request, own admit.Image) trees
 }
 
 func (i Image) findOnBase(ctx context.Context, env source.Env, r source.Request) (source.Found, error) {
-	own, ownErr := i.Find(ctx, env, source.Request{Pin: lock.Pin{Image: r.Pin.ServerImage}})
+	own, ownErr := i.Find(ctx, env, r.ForImage(r.Pin.ServerImage))
 	found, err := r.FindBase(ctx, env, nil)
 	found.ServerImage, found.Tree, found.Version = own.Image.ID, i.portable(env, r, own.Image).Path(), own.Version
 	return found, cmp.Or(err, ownErr)
@@ -46,7 +46,9 @@ func (i Image) resolveOnBase(ctx context.Context, env source.Env, r source.Reque
 	if err != nil {
 		return nil, err
 	}
-	own, err := i.Resolve(ctx, env, source.Request{Pin: lock.Pin{Image: r.Pin.ServerImage}, Args: r.Args, Afresh: r.Afresh})
+	request := r.ForImage(r.Pin.ServerImage)
+	request.Args = r.Args
+	own, err := i.Resolve(ctx, env, request)
 	if err != nil {
 		return nil, err
 	}
@@ -59,9 +61,9 @@ func (i Image) resolveOnBase(ctx context.Context, env source.Env, r source.Reque
 	server.Version, server.Env = own.Version, missingVariables(own.Image, server.Image)
 	pinBase := server.Pin
 	server.Pin = func() (lock.Pin, error) {
-		pin, err := pinBase()
-		pin.ServerImage = i.PinOf(own.Image)
-		return pin, err
+		base, baseErr := pinBase()
+		server, err := own.Pin()
+		return lock.Pin{Image: base.Image, ServerImage: server.Image}, cmp.Or(baseErr, err)
 	}
 	if r.DryRun {
 		return server, nil

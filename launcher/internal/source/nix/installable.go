@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,12 @@ func parseInstallable(word string) installable {
 }
 
 func (i installable) String() string { return strings.TrimSuffix(i.flake+"#"+i.attribute, "#") }
+
+// isFixed reports whether the flake is named by its commit or by the hash of its contents.
+func (i installable) isFixed() bool {
+	const beforeCommit = `^(github|gitlab|sourcehut):[^/?]+/[^/?]+/|^(flake:)?\w[\w-]*/|[?&]rev=`
+	return regexp.MustCompile(`(` + beforeCommit + `)[0-9a-f]{40}($|[?&])|[?&]narHash=sha256-`).MatchString(i.flake)
+}
 
 // local splits a flake on this machine around its path. For any other, path is empty.
 func (i installable) local() (before, path, after string) {

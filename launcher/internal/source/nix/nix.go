@@ -89,36 +89,64 @@ func (p Packages) MapPaths(change func(string) string) source.Source {
 
 // Find implements source.Source.
 func (p Packages) Find(ctx context.Context, env source.Env, r source.Request) (source.Found, error) {
-	return oci.Find(ctx, env, image{p, r.Policy.Program.Value, false}, r)
+	from, r := p.origin(r)
+	return oci.Find(ctx, env, from, r)
 }
 
 // Resolve implements source.Source.
 func (p Packages) Resolve(ctx context.Context, env source.Env, r source.Request) (*source.Resolved, error) {
-	return oci.Resolve(ctx, env, image{p, r.Policy.Program.Value, r.Afresh}, r)
+	from, r := p.origin(r)
+	return oci.Resolve(ctx, env, from, r)
+}
+
+// origin returns the image that r asks for, and what is left of r for package oci to meet.
+func (p Packages) origin(r source.Request) (image, source.Request) {
+	from := image{Packages: p, program: r.Policy.Program.Value, version: mcpbox.Version(), asked: r.Afresh}
+	if pin := r.Pin.Image; pin.Name == Repository && p.isFixed() && !r.Relocking {
+		from.version, r.Pin.Image = pin.Version, lock.Image{}
+		r.Afresh = r.Afresh && from.version == mcpbox.Version()
+	}
+	return from, r
+}
+
+// isFixed reports whether the words mean the same packages on every machine, at any time.
+func (p Packages) isFixed() bool {
+	return !slices.ContainsFunc(p.installables(), func(i installable) bool { return !i.isFixed() })
 }
 
 // An image is the oci.Origin of some packages.
 type image struct {
 	Packages
 	program string
-	asked   bool // the user asked for a build, and not only for a start
+	version string // of the mcp-box that makes it
+	asked   bool   // the user asked for a build, and not only for a start
 }
 
 func (i image) name() string {
-	return fmt.Sprintf("%s:%.32s", Repository, state.Hash(i.List, fmt.Sprint(i.IsBase), i.program, mcpbox.Version()))
+	return fmt.Sprintf("%s:%.32s", Repository, state.Hash(i.List, fmt.Sprint(i.IsBase), i.program, i.version))
 }
 
 func (i image) Local(ctx context.Context, env source.Env) (admit.Image, error) {
 	return env.Engine.Image(ctx, i.name())
 }
 
-func (image) PinOf(found admit.Image) lock.Image { return lock.Image{ID: found.ID} }
+// PinOf never records a flake: Nix builds on the host, so only the spec's own words may choose what.
+func (i image) PinOf(found admit.Image) lock.Image {
+	if i.isFixed() {
+		return lock.Image{Name: Repository, Version: i.version}
+	}
+	return lock.Image{ID: found.ID}
+}
 
 // imageExpression has no text of the user's in it.
 const imageExpression = `import "${builtins.getFlake (builtins.fromJSON (builtins.getEnv "MCP_BOX_REQUEST")).flake}` +
 	`/nix/from-store.nix"`
 
 func (i image) Fetch(ctx context.Context, env source.Env) error {
+	if i.version != mcpbox.Version() {
+		return fmt.Errorf("the lock pins %s as mcp-box %s builds it, which this engine lacks, and this is mcp-box %s; "+
+			"build it with that version, or review the change with mcp-box lock", i, i.version, mcpbox.Version())
+	}
 	if _, usable := Path(); !usable {
 		return fmt.Errorf("%s needs Nix on PATH, on Linux; install it and run mcp-box build, "+
 			"or use an image:, npm: or pypi: form instead", i)

@@ -70,7 +70,7 @@ func (p Package) Resolve(ctx context.Context, env source.Env, r source.Request) 
 			return nil, ui.Usagef("--with: %q is not a package; write NAME or @SCOPE/NAME, with an optional @VERSION", ref)
 		}
 	}
-	if r.Pin.Image != (lock.Image{}) && r.Pin.Tree == nil {
+	if r.Pin.Image != (lock.Image{}) && r.Pin.Tree == nil && !r.Relocking {
 		return nil, fmt.Errorf("the lock has no package tree for %s; run mcp-box lock", p)
 	}
 	server, err := r.ResolveBase(ctx, env, bundled.Node, "node")

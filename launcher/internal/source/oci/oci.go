@@ -27,16 +27,20 @@ type Origin interface {
 
 // Find returns the image that Resolve would, if the engine has it.
 func Find(ctx context.Context, env source.Env, from Origin, r source.Request) (found source.Found, err error) {
-	if pinned := r.Pin.Image.String(); pinned != "" {
-		found.Image, err = env.Engine.Image(ctx, pinned)
-	} else {
+	switch pin := r.Pin.Image; {
+	case pin.ByVersion():
+		err = misfit(from, pin)
+	case pin != lock.Image{}:
+		found.Image, err = env.Engine.Image(ctx, pin.String())
+	default:
 		found.Image, err = from.Local(ctx, env)
 	}
-	found.Version = found.Image.Labels[versionLabel]
+	found.Version = found.Image.Labels[VersionLabel]
 	return found, err
 }
 
-const versionLabel = "org.opencontainers.image.version"
+// VersionLabel holds the version of what is in an image: for a bundled one, of mcp-box.
+const VersionLabel = "org.opencontainers.image.version"
 
 // Resolve returns the server that an image is by itself.
 func Resolve(ctx context.Context, env source.Env, from Origin, r source.Request) (*source.Resolved, error) {
@@ -45,7 +49,7 @@ func Resolve(ctx context.Context, env source.Env, from Origin, r source.Request)
 		return nil, err
 	}
 	resolved := &source.Resolved{
-		Program: admit.Program{Image: image}, Version: image.Labels[versionLabel],
+		Program: admit.Program{Image: image}, Version: image.Labels[VersionLabel],
 		Pin:     func() (lock.Pin, error) { return lock.Pin{Image: from.PinOf(image)}, nil },
 		Release: func() {},
 	}
@@ -65,10 +69,20 @@ func command(image admit.Image, args []string) ([]string, error) {
 	return slices.Concat(image.Entrypoint, args), nil
 }
 
-// obtain never stands another image in for a pinned one.
+// misfit is the error for a pin by version that reaches this package: the source that it fits meets it itself.
+func misfit(from Origin, pin lock.Image) error {
+	return fmt.Errorf("the lock pins %s, which is no image of %s; review the change with mcp-box lock", pin, from)
+}
+
+// obtain never stands another image in for a pinned one. An earlier lock's pin binds nothing here.
 func obtain(ctx context.Context, env source.Env, from Origin, r source.Request) (admit.Image, error) {
 	pin := r.Pin.Image
+	if r.Relocking {
+		pin = lock.Image{}
+	}
 	switch {
+	case pin.ByVersion():
+		return admit.Image{}, misfit(from, pin)
 	case pin.Ref != "":
 		return Ensure(ctx, env, Registry{pin.Ref})
 	case pin.ID == "" && r.Afresh:
@@ -82,7 +96,8 @@ func obtain(ctx context.Context, env source.Env, from Origin, r source.Request) 
 	}
 	if err == nil && found.ID != pin.ID {
 		return admit.Image{}, fmt.Errorf("the lock pins %s to the image %.19s, which this engine lacks, "+
-			"and it is now %.19s; review the change with mcp-box lock", from, pin.ID, found.ID)
+			"and it is now %.19s: an ID differs with each build and architecture; "+
+			"review the change with mcp-box lock", from, pin.ID, found.ID)
 	}
 	return found, err
 }

@@ -50,6 +50,14 @@ func (s Registry) Find(ctx context.Context, env source.Env, r source.Request) (s
 
 // Resolve implements source.Source.
 func (s Registry) Resolve(ctx context.Context, env source.Env, r source.Request) (*source.Resolved, error) {
+	if locked := (Registry{r.Pin.Image.Ref}); r.Relocking && locked.Name() == s.Name() && !strings.Contains(s.Ref, "@") {
+		// What a tag means differs with when each machine pulled it, so the digest stays.
+		resolved, err := Resolve(ctx, env, locked, r)
+		if err == nil || ctx.Err() != nil {
+			return resolved, err
+		}
+		ui.Warnf("using %s, since the image that was locked cannot be had: %v", s.Ref, err)
+	}
 	return Resolve(ctx, env, s, r)
 }
 
@@ -71,14 +79,22 @@ func (s Registry) PinOf(found admit.Image) lock.Image {
 	if _, digest, given := strings.Cut(s.Ref, "@"); given {
 		return lock.Image{Ref: s.Name() + "@" + digest}
 	}
+	var refs []string
 	for _, ref := range found.Digests {
 		named, err := reference.ParseNormalizedNamed(ref)
 		// Podman files what it loads under localhost, which is no registry.
 		if err == nil && named.Name() == s.Name() && reference.Domain(named) != "localhost" {
-			return lock.Image{Ref: named.String()}
+			refs = append(refs, named.String())
 		}
 	}
-	return lock.Image{ID: found.ID}
+	if len(refs) == 0 {
+		return lock.Image{ID: found.ID}
+	}
+	if len(refs) > 1 { // as on Podman, which lists an index and this architecture's part of it alike
+		ui.Warnf("%s has several digests, and the one that is locked may be for this architecture alone; "+
+			"to be sure, put its index's digest in the spec: %s", s.Ref, strings.Join(refs, " or "))
+	}
+	return lock.Image{Ref: refs[0]}
 }
 
 // Pull fetches an image, and shows its progress.

@@ -18,7 +18,7 @@ import (
 
 // Survey starts each server of the spec, and returns the lock that describes
 // them now. With update, tags and version ranges are looked up again; without,
-// a package keeps the tree that it is locked to, so that a second machine agrees.
+// a package keeps its tree and a tag its digest, so that a second machine agrees.
 func Survey(ctx context.Context, scope launch.Scope, update bool) (*lock.File, error) {
 	return surveyInto(ctx, lock.New(), scope, scope.Spec.Names(), update)
 }
@@ -54,9 +54,10 @@ func surveyInto(ctx context.Context, next *lock.File, scope launch.Scope, names 
 		if err == nil && update {
 			_, err = t.Fetch(ctx, true)
 		} else if err == nil && old.Servers[name].IsOf(t.AsLocked()) {
-			t.KeepPackages(old.Servers[name].Pin())
+			t.Relock(old.Kept(name))
 		}
 		if err == nil {
+			next.Version = lock.Format
 			next.Servers[name], err = survey(ctx, t)
 		}
 		if err != nil {
@@ -80,7 +81,7 @@ func survey(ctx context.Context, t *launch.Target) (lock.Server, error) {
 	locked.SetPin(pin)
 	ui.Infof("listing the tools of %s", t.Server)
 	tools, modern, err := surveyEras(ctx, p.Config)
-	locked.SetTools(tools, modern)
+	locked.SetTools(tools, modern, t.Paths())
 	return locked, err
 }
 
