@@ -35,9 +35,9 @@ func decode(body []byte, contentType string, isHTML bool) (text, doubt string) {
 		}
 	case enc == nil:
 		enc, name = charset.Lookup("windows-1252")
-		doubt = "The page names no known charset and is not utf-8. It was read as windows-1252, so letters may be wrong."
+		doubt = "No known charset is named. The text was read as windows-1252, so letters may be wrong."
 	case name != "utf-8" && !strings.HasPrefix(name, "utf-16") && isUTF8 && !isASCII:
-		doubt = fmt.Sprintf("The text was read as %s, as the site says, but looks like utf-8; letters may be wrong.", name)
+		doubt = fmt.Sprintf("The text was read as %s, as declared, but looks like utf-8; letters may be wrong.", name)
 	}
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(enc.NewDecoder()), body) // decoders replace bad bytes
 	text = strings.ToValidUTF8(string(decoded), "\uFFFD")

@@ -145,7 +145,8 @@ func statusError(resp *http.Response) error {
 		msg += fmt.Sprintf(" (Retry-After: %.40s)", after)
 	}
 	if t := mediaType(resp.Header.Get("Content-Type")); t == "text/plain" || strings.HasSuffix(t, "json") {
-		body, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody+1)) // the status is the error, with or without it
+		// The status is the error, with or without the body.
+		body, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody+1))
 		if text := strings.TrimSpace(strings.ToValidUTF8(string(body), "\uFFFD")); text != "" {
 			msg += ": " + serve.Head(text, maxErrorBody)
 		}

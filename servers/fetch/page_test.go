@@ -58,7 +58,8 @@ func TestDoubtsAreNoted(t *testing.T) {
 		content("text/html; charset=latin1", "\ufeffcafé"),
 		content("text/html; charset=klingon", "<meta charset=koi8-r>\xc4\xc1"),
 	} {
-		if got := c.OK("fetch", args{"url": newSite(t, routes{"/": handler}).URL}); !strings.HasPrefix(got, "Contents") {
+		got := c.OK("fetch", args{"url": newSite(t, routes{"/": handler}).URL})
+		if !strings.HasPrefix(got, "Contents") {
 			t.Errorf("a needless note in %q", got)
 		}
 	}
@@ -86,12 +87,15 @@ func TestURLsThatBrowsersForgive(t *testing.T) {
 
 func TestCostlyPagesComeBackAsPlainText(t *testing.T) {
 	s := newSite(t, routes{
-		"/deep": content("text/html", "<script>track()</script>"+strings.Repeat("<div>", 5000)+"first <b>line</b><p>second"),
+		"/deep": content("text/html", "<script>track()</script>"+strings.Repeat("<div>", 5000)+
+			"first <b>line</b><p>second"),
 		"/span": content("text/html", "<table><tr><td>cell<td>next"+
 			strings.Repeat("<td rowspan=0 colspan=1000>", 100)+strings.Repeat("<tr>", 5000)),
 		"/fine": content("text/html", article),
 	})
-	c := connect(t, local)
+	patient := testFetcher(t, local)
+	patient.converter.timeout = time.Hour // so that a busy machine still meets the memory limit first
+	c := servetest.Connect(t, patient.server(), servetest.Modern)
 	got := c.OK("fetch", args{"url": s.URL + "/deep"})
 	servetest.Contains(t, got, "Only the plain text", ":\nfirst line\nsecond")
 	lacks(t, got, "track()")

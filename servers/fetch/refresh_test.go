@@ -51,8 +51,10 @@ func TestRedirectPagesAreFollowed(t *testing.T) {
 		"header":     func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Refresh", "0;url=/v2/") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, routes{"/": handler, "/moved": redirect("/v2/"), "/v2/": content("text/html", "<a href=a>New</a>")})
-			servetest.Contains(t, c.OK("fetch", args{"url": s.URL}), "text is from "+s.URL+"/v2/\n", "[New]("+s.URL+"/v2/a)")
+			target := content("text/html", "<a href=a>New</a>")
+			s := newSite(t, routes{"/": handler, "/moved": redirect("/v2/"), "/v2/": target})
+			got := c.OK("fetch", args{"url": s.URL})
+			servetest.Contains(t, got, "text is from "+s.URL+"/v2/\n", "[New]("+s.URL+"/v2/a)")
 		})
 	}
 }

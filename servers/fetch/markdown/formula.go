@@ -47,7 +47,7 @@ func isMathScript(n *html.Node) bool {
 
 // isBareTeX reports whether n holds TeX that only its class marks as such.
 func isBareTeX(n *html.Node) bool {
-	if !hasClass(n, "math") || n.FirstChild == nil || n.FirstChild != n.LastChild || n.FirstChild.Type != html.TextNode {
+	if !hasClass(n, "math") || first(n, anyElement) != nil {
 		return false
 	}
 	return tagged("span", "div")(n) && strings.ContainsAny(text(n), `\^_`) && !looksLikeTeX(text(n))

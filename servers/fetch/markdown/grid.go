@@ -106,8 +106,8 @@ func (g *grid) add(c *cell) {
 		bottom = min(bottom, c.y+max(rowspan, 1))
 	}
 	for y := c.y; y < bottom; y++ {
-		for len(g.rows[y]) < c.x+c.columns {
-			g.rows[y] = append(g.rows[y], nil)
+		if missing := c.x + c.columns - len(g.rows[y]); missing > 0 {
+			g.rows[y] = append(g.rows[y], make([]*cell, missing)...)
 		}
 		for x := c.x; x < c.x+c.columns; x++ {
 			g.rows[y][x] = c

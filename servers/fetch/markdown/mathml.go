@@ -65,7 +65,8 @@ func mathToTeX(n *html.Node) string {
 		return multiscripts(n, parts)
 	case "apply": // content MathML, whose first part is the operator
 		if len(parts) > 0 {
-			return cmp.Or(parts[0], mathName(cmp.Or(first(n, anyElement), n))) + "(" + strings.Join(parts[1:], ", ") + ")"
+			operator := cmp.Or(parts[0], mathName(cmp.Or(first(n, anyElement), n)))
+			return operator + "(" + strings.Join(parts[1:], ", ") + ")"
 		}
 	}
 	if layouts[name] != "" {
