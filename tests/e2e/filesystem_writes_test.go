@@ -59,7 +59,6 @@ func writerIn(dir, marker string) (pid int) {
 }
 
 func TestAKilledFilesystemServerLeavesNoHalfFile(t *testing.T) {
-	need(t, os.Geteuid() == 0, "root, to see what the server has open")
 	for _, source := range []string{"tree/big", "tree"} {
 		t.Run(source, func(t *testing.T) {
 			b := newBox(t)

@@ -8,10 +8,12 @@
 //	MCP_BOX_TEST_BIN       the launcher; built from the checkout if unset
 //	MCP_BOX_TEST_ENGINE    podman or rootless, if it is not rootful Docker
 //	MCP_BOX_TEST_NETNS     the engine's network namespace, if it has its own
+//	MCP_BOX_TEST_IMAGES    the bundled images that the chosen tests need, if not the usual six
 //	MCP_BOX_STRESS=full    the long form of the stress tests
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -104,7 +106,7 @@ func setUp() (err error) {
 	if docker, err = client.NewClientWithOpts(client.WithHost(engineHost), client.WithAPIVersionNegotiation()); err != nil {
 		return err
 	}
-	for _, name := range []string{"guest", "shell", "sqlite", "filesystem", "fetch", "node"} {
+	for _, name := range strings.Fields(cmp.Or(os.Getenv("MCP_BOX_TEST_IMAGES"), "guest shell sqlite filesystem fetch node")) {
 		var built []struct{ Image string }
 		if err := ask(&built, "build", "--missing", name); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
@@ -28,9 +29,20 @@ func prepare(start wire.Start) error {
 			return fmt.Errorf("setting %s: %w", name, err)
 		}
 	}
+	if start.TrustGit {
+		trustRepositories()
+	}
 	writeAccounts()
 	linkWorkspace(start.Links)
 	return trust(start.CA)
+}
+
+// trustRepositories adds a setting to those that git takes from the environment.
+func trustRepositories() {
+	n, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
+	_ = os.Setenv(fmt.Sprint("GIT_CONFIG_KEY_", n), "safe.directory")
+	_ = os.Setenv(fmt.Sprint("GIT_CONFIG_VALUE_", n), "*")
+	_ = os.Setenv("GIT_CONFIG_COUNT", fmt.Sprint(n+1))
 }
 
 // placeholder starts ${mcp-box:NAME}, which stands for a variable, and ${mcp-box:project}.

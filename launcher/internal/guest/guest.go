@@ -29,6 +29,7 @@ const startTimeout = 20 * time.Second
 
 // Serve runs the sandbox and returns the container's exit status.
 func Serve() (int, error) {
+	standing := openOOMScore() // which is root's once we are undumpable
 	// The command has our UID. If it could open /proc/1/fd/0 or /proc/1/mem, it
 	// could keep the sandbox alive after the launcher has gone.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -37,8 +38,7 @@ func Serve() (int, error) {
 	if os.Getpid() != 1 {
 		return 0, errors.New("not PID 1: the guest runs only inside a sandbox")
 	}
-	// One scheduler and non-blocking descriptors need no new threads later, when
-	// the command may have used up the process limit.
+	// One scheduler and non-blocking descriptors need few threads, which count against the process limit.
 	runtime.GOMAXPROCS(1)
 	stream := &pipes{in: pollable(0), WriteCloser: pollable(1)}
 	stream.status.Store(128 + int32(unix.SIGKILL))
@@ -47,7 +47,7 @@ func Serve() (int, error) {
 		return 0, err
 	}
 	abandoned := time.AfterFunc(startTimeout, func() { os.Exit(125) })
-	g := &guest{session: session}
+	g := &guest{session: session, standing: standing}
 	start, err := g.greet()
 	if err != nil {
 		return 0, err
@@ -68,6 +68,7 @@ type guest struct {
 	session                *yamux.Session
 	control, stdio, stderr *yamux.Stream
 	network                *network // nil if the sandbox has an interface
+	standing               *os.File
 	reported               sync.Map // of wire.Limit
 }
 
@@ -80,7 +81,14 @@ func (g *guest) greet() (start wire.Start, err error) {
 	if err := wire.Send(g.control, hello()); err != nil {
 		return start, err
 	}
-	return start, wire.Receive(g.control, wire.MaxStart, &start)
+	reserveThreads() // while the launcher checks
+	for {
+		var next wire.Start
+		if err := wire.Receive(g.control, wire.MaxStart, &next); err != nil || next.Look == nil {
+			return next, err
+		}
+		g.send(wire.Event{Digests: digests(next.Look)})
+	}
 }
 
 func (g *guest) run(start wire.Start) wire.Exit {
@@ -88,6 +96,9 @@ func (g *guest) run(start wire.Start) wire.Exit {
 	if start.Probe != nil {
 		findings := probe(*start.Probe)
 		findings.Unpinned = loose
+		if start.DNS {
+			findings.Resolved = g.resolve(start.Probe.Hosts, start.Local)
+		}
 		g.send(wire.Event{Findings: findings})
 		return wire.Exit{}
 	}

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -78,5 +79,21 @@ func readLimits(f *wire.Findings) {
 	f.CPUs = -1
 	if quota, period := number(cpu, 0), number(cpu, 1); quota > 0 && period > 0 {
 		f.CPUs = float64(quota) / float64(period)
+	}
+}
+
+func openOOMScore() *os.File {
+	file, _ := os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	return file // whose methods just fail if it is nil
+}
+
+// comeFirstForTheOOMKiller lasts until restore, and for a child that is started meanwhile.
+// By size alone, the kernel would take us before a shell and its small helpers.
+func (g *guest) comeFirstForTheOOMKiller() (restore func()) {
+	before, _ := io.ReadAll(g.standing)
+	_, _ = g.standing.WriteString("1000")
+	return func() {
+		_, _ = g.standing.Write(before)
+		_ = g.standing.Close()
 	}
 }

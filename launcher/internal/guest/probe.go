@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -26,12 +27,14 @@ func hello() wire.Hello {
 		name, value, _ := strings.Cut(line, ":")
 		status[name] = strings.TrimSpace(value)
 	}
+	noNewPrivs, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // gVisor's status lacks it
 	h := wire.Hello{
 		Version:    wire.Version,
 		BootID:     strings.TrimSpace(readFile("/proc/sys/kernel/random/boot_id")),
 		UID:        os.Getuid(),
 		GID:        os.Getgid(),
-		NoNewPrivs: status["NoNewPrivs"] == "1",
+		NoNewPrivs: noNewPrivs == 1,
+		Confined:   strings.Contains(readFile("/proc/self/attr/current"), ":container_t:"),
 		Seccomp:    status["Seccomp"] == "2",
 		Mounts:     mounts(),
 	}
@@ -68,11 +71,43 @@ func mounts() (table []wire.Mount) {
 		}
 		var stat unix.Stat_t
 		if unix.Stat(m.Path, &stat) == nil {
-			m.Device, m.Inode = stat.Dev, stat.Ino
+			m.Device, m.Inode, m.Owner = stat.Dev, stat.Ino, int(stat.Uid)
+		}
+		m.Unreadable, m.Unwritable = unix.Access(m.Path, unix.R_OK) != nil, unix.Access(m.Path, unix.W_OK) != nil
+		label := make([]byte, 256)
+		if n, err := unix.Getxattr(m.Path, "security.selinux", label); err == nil {
+			m.ForContainers = strings.HasSuffix(strings.TrimRight(string(label[:n]), "\x00"), ":container_file_t:s0")
 		}
 		table = append(table, m)
 	}
 	return table
+}
+
+func digests(paths []string) []string {
+	all := make([]string, len(paths))
+	for i, path := range paths {
+		if file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
+			all[i] = wire.Digest(file)
+			_ = file.Close()
+		}
+	}
+	return all
+}
+
+// resolve returns the names that get an address from our own DNS, asked as a server would.
+func (g *guest) resolve(names []string, local []uint16) (resolved []string) {
+	if _, err := serveNetwork(g.session, local); err != nil {
+		return nil
+	}
+	resolver := net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("udp4", "127.0.0.1:53")
+	}}
+	for _, name := range names {
+		if _, err := resolver.LookupNetIP(context.Background(), "ip4", name+"."); err == nil {
+			resolved = append(resolved, name)
+		}
+	}
+	return resolved
 }
 
 // probe tries what the policy forbids. It sends no packet, and changes nothing

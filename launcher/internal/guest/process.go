@@ -31,7 +31,9 @@ func (g *guest) supervise(start wire.Start) wire.Exit {
 	children, stops := make(chan os.Signal, 1), make(chan os.Signal, 4)
 	signal.Notify(children, unix.SIGCHLD)
 	signal.Notify(stops, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
+	restore := g.comeFirstForTheOOMKiller()
 	c, err := spawn(start)
+	restore()
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return wire.Exit{Status: 127, Error: whyNotFound(start.Command[0])}
 	} else if err != nil {

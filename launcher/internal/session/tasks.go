@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -70,11 +70,12 @@ func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, e
 
 // Probed is what the guest found in a sandbox that ran none of the image's code.
 type Probed struct {
-	ID            string
-	Hello         wire.Hello
-	Findings      wire.Findings
-	MissingMounts []policy.Mount // not made as they were admitted
-	SameKernel    bool           // without which that cannot be told
+	ID       string
+	Hello    wire.Hello
+	Findings wire.Findings
+	box.Mounted
+	OwnKernel  bool     // that of a runtime, which hides the limits
+	Unenforced []string // the engine's words on limits that it ignores
 }
 
 // Probe has the guest test a sandbox from inside.
@@ -88,7 +89,8 @@ func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
 	if o.Findings == nil {
 		return Probed{}, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
 	}
-	probed := Probed{ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings}
-	probed.MissingMounts, probed.SameKernel = s.box.MissingMounts()
-	return probed, nil
+	return Probed{
+		ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings, Mounted: s.box.Mounted(),
+		OwnKernel: s.box.OwnKernel(), Unenforced: s.box.Unenforced(),
+	}, nil
 }

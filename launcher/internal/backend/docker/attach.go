@@ -3,11 +3,11 @@ package docker
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"sync"
 
 	"github.com/docker/docker/api/types"
-	"github.com/docker/docker/api/types/container"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -32,9 +32,14 @@ const (
 
 // attach connects to a created container. Closing the stream closes the container's input.
 func (e *Engine) attach(ctx context.Context, id string) (*stream, error) {
-	hijacked, err := e.api.ContainerAttach(ctx, Name(id),
-		container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
-	return &stream{hijacked: hijacked}, cause(err)
+	// Podman looks for its detach keys in any stream unless it is sent none, which the client's own call cannot do.
+	const query = "stream=1&stdin=1&stdout=1&stderr=1&detachKeys="
+	address := fmt.Sprintf("%s/v%s/containers/%s/attach?%s", e.baseURL, e.api.ClientVersion(), Name(id), query)
+	conn, err := e.api.DialHijack(ctx, address, "tcp", nil)
+	if err != nil {
+		return nil, cause(err)
+	}
+	return &stream{hijacked: types.NewHijackedResponse(conn, "")}, nil
 }
 
 // awaitOutput reads up to the next byte of standard output.

@@ -10,7 +10,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/docker/cli/cli/connhelper"
@@ -42,6 +45,9 @@ func DialAndSweep(ctx context.Context, hostFlag string) (*Engine, []Container, e
 func connectFirst(ctx context.Context, endpoints []Endpoint) (*Engine, error) {
 	failure := errors.New("no Docker engine was found; " +
 		"start Docker or Podman's socket, or name one with --host or DOCKER_HOST")
+	if hasPodman() {
+		failure = errors.New("no Docker engine was found, and Podman's socket is off; " + startPodman)
+	}
 	for _, endpoint := range endpoints {
 		e := &Engine{Endpoint: endpoint}
 		err := e.connect(ctx)
@@ -51,20 +57,50 @@ func connectFirst(ctx context.Context, endpoints []Endpoint) (*Engine, error) {
 		switch {
 		case err == nil:
 			return e, nil
+		case errors.Is(err, fs.ErrPermission) && endpoint.Host == rootsPodman: // whose folder is closed, on or off
+			if len(endpoints) == 1 {
+				failure = fmt.Errorf("only root can use %s; name your own Podman's socket instead, and %s",
+					endpoint.Host, startPodman)
+			}
 		case errors.Is(err, fs.ErrPermission):
 			failure = fmt.Errorf("permission denied on the Docker engine's socket %s; "+
 				"join the group that owns it (sudo usermod -aG docker $USER, then log in again), "+
 				"or use a rootless engine", endpoint.Host)
+			if hasPodman() {
+				failure = fmt.Errorf("%w, such as your Podman: %s", failure, startPodman)
+			}
 		case len(endpoints) == 1:
 			failure = fmt.Errorf("no Docker engine answers at %s (from %s): %w; "+
-				"start it, or name another with --host", endpoint.Host, endpoint.How, err)
+				"%s, or name another with --host", endpoint.Host, endpoint.How, err, howToStart(endpoint))
 		}
 	}
 	return nil, failure
 }
 
+const (
+	rootsPodman = "unix:///run/podman/podman.sock"
+	startPodman = "turn it on with systemctl --user enable --now podman.socket"
+)
+
+// hasPodman also looks where a client's PATH may not.
+func hasPodman() bool {
+	return runtime.GOOS == "linux" && slices.ContainsFunc(
+		[]string{"podman", "/usr/bin/podman", "/run/current-system/sw/bin/podman"}, func(name string) bool {
+			_, err := exec.LookPath(name)
+			return err == nil
+		})
+}
+
+func howToStart(e Endpoint) string {
+	if e.Host == "unix://"+RuntimeDir()+"/podman/podman.sock" {
+		return startPodman
+	}
+	return "start it"
+}
+
 func (e *Engine) connect(ctx context.Context) error {
-	transport, ping := &http.Transport{MaxIdleConnsPerHost: 4}, "http://engine/_ping"
+	transport := &http.Transport{MaxIdleConnsPerHost: 4}
+	e.transport, e.baseURL = transport, "http://engine"
 	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport}),
 		client.WithAPIVersionNegotiation()}
 	helper, err := connhelper.GetConnectionHelper(e.Host)
@@ -76,9 +112,9 @@ func (e *Engine) connect(ctx context.Context) error {
 		options = append(options, client.WithHost(e.Host))
 	}
 	if address, tcp := strings.CutPrefix(e.Host, "tcp://"); tcp {
-		ping = "http://" + address + "/_ping"
+		e.baseURL = "http://" + address
 		if e.tlsDir != "" {
-			ping = "https://" + address + "/_ping"
+			e.baseURL = "https://" + address
 			if transport.TLSClientConfig, err = e.tlsConfig(); err != nil {
 				return err
 			}
@@ -91,7 +127,7 @@ func (e *Engine) connect(ctx context.Context) error {
 	// The client's own Ping hides the cause of a failure, and Podman's header.
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, ping, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, e.baseURL+"/_ping", nil)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,10 +23,18 @@ func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string
 		return nil, err
 	}
 	config, host := p.request(e.Podman)
+	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
+	if e.Podman && askedFor && slices.Contains(e.known.Unenforced, "cpus") {
+		return nil, errors.New("the engine cannot limit CPU time; drop --cpus, or see mcp-box doctor for the fix")
+	}
+	if hostHasSELinux() {
+		if err := labelOwnFiles(p.Policy.Mounts); err != nil {
+			return nil, err
+		}
+	}
 	warnings, err = e.create(ctx, p.ID, config, host)
 	said := strings.ToLower(fmt.Sprint(err))
 	beyondMachine := strings.Contains(said, "range of cpus") // which is no limit at all
-	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
 	if beyondMachine || strings.Contains(said, "nanocpus can not be set") && !askedFor {
 		host.NanoCPUs = 0
 		warnings, err = e.create(ctx, p.ID, config, host)
@@ -32,18 +42,54 @@ func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string
 			warnings = append(warnings, "CPU time cannot be limited")
 		}
 	}
-	if err != nil {
+	if unshared := p.unshared(err); unshared != nil {
+		return nil, unshared
+	} else if err != nil {
 		return nil, fmt.Errorf("the engine refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
 	}
 	return warnings, nil
 }
 
 func (e *Engine) create(ctx context.Context, id string, config *container.Config, host *container.HostConfig) ([]string, error) {
+	suited := *host
+	var warnings []string
 	if e.Podman {
-		host.Ulimits = append(host.Ulimits[:1:1], podmanLimits()...)
+		warnings = e.suitPodman(&suited)
 	}
-	created, err := e.api.ContainerCreate(ctx, config, host, nil, nil, Name(id))
-	return created.Warnings, cause(err)
+	if e.known.SELinux || hostHasSELinux() {
+		suited.SecurityOpt = append(slices.Clip(suited.SecurityOpt), sharedLevel)
+	}
+	created, err := e.api.ContainerCreate(ctx, config, &suited, nil, nil, Name(id))
+	return append(warnings, created.Warnings...), cause(err)
+}
+
+// suitPodman drops the limits that Podman has no controller for. Docker does so itself; Podman would start nothing.
+func (e *Engine) suitPodman(host *container.HostConfig) (warnings []string) {
+	host.Ulimits = append(slices.Clip(host.Ulimits), podmanLimits()...)
+	if e.known.Rootless {
+		host.UsernsMode = "host" // in which 0:0 is the user, whatever containers.conf says
+	}
+	for _, limit := range e.known.Unenforced {
+		switch limit {
+		case "cpus":
+			host.NanoCPUs, warnings = 0, append(warnings, "CPU time cannot be limited")
+		case "memory":
+			host.Memory, host.MemorySwap, warnings = 0, 0, append(warnings, "memory cannot be limited")
+		case "pids":
+			host.PidsLimit, warnings = new(int64(-1)), append(warnings, "processes cannot be limited")
+		}
+	}
+	return warnings
+}
+
+// unshared explains an engine's error, if that is about a path which it lacks. This machine has them all.
+func (p layout) unshared(err error) error {
+	said := strings.ToLower(fmt.Sprint(err))
+	signs := []string{"source path does not exist", "not shared", "mounts denied", "statfs ", "making volume mountpoint"}
+	if !slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(said, sign) }) {
+		return nil
+	}
+	return fmt.Errorf("the engine cannot see a path of this machine (%w); %s", err, box.ShareAdvice)
 }
 
 // start starts a sandbox's container.

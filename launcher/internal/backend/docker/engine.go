@@ -5,10 +5,8 @@ package docker
 import (
 	"context"
 	"errors"
-	"os"
-	"slices"
+	"net/http"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/docker/docker/client"
@@ -24,53 +22,11 @@ type Engine struct {
 	Endpoint
 	Podman bool
 	api    *client.Client
-}
+	known  Info // empty for an engine that is root's, which is not asked
 
-// Info is what an engine says of itself.
-type Info struct {
-	Version      string
-	Rootless     bool
-	Remapped     bool // userns-remap: files are not the caller's
-	SELinux      bool
-	Seccomp      bool
-	Unenforced   []string // limits that it accepts and ignores
-	Architecture string
-}
-
-// Info is slow on both engines; keep it off the path of a start.
-func (e *Engine) Info(ctx context.Context) (Info, error) {
-	raw, err := e.api.Info(ctx)
-	has := func(option string) bool {
-		return slices.ContainsFunc(raw.SecurityOptions, func(o string) bool {
-			return strings.HasPrefix(o, "name="+option) && !strings.Contains(o, "unconfined")
-		})
-	}
-	info := Info{
-		Version: raw.ServerVersion, Architecture: raw.Architecture,
-		Rootless: has("rootless"), Remapped: has("userns"), SELinux: has("selinux"), Seccomp: has("seccomp"),
-	}
-	// Podman reports false for limits that it does enforce, so it is judged by its cgroups.
-	podman := !info.Rootless || raw.CgroupVersion == "2"
-	for name, docker := range map[string]bool{"memory": raw.MemoryLimit, "swap": raw.SwapLimit,
-		"pids": raw.PidsLimit, "cpus": raw.CPUCfsQuota} {
-		if e.Podman && !podman || !e.Podman && !docker {
-			info.Unenforced = append(info.Unenforced, name)
-		}
-	}
-	slices.Sort(info.Unenforced)
-	return info, err
-}
-
-// Rootless reports whether root in a container is the engine's own user. A
-// socket that root owns answers that without asking.
-func (e *Engine) Rootless(ctx context.Context) (bool, error) {
-	if path, ok := e.Socket(); ok {
-		if file, err := os.Stat(path); err == nil && file.Sys().(*syscall.Stat_t).Uid == 0 {
-			return false, nil
-		}
-	}
-	info, err := e.Info(ctx)
-	return info.Rootless, err
+	// These serve the few requests that api cannot make.
+	transport *http.Transport
+	baseURL   string
 }
 
 // alive reports whether the engine still answers.

@@ -69,6 +69,9 @@ func (p layout) tmpfs(podman bool) map[string]string {
 	}
 	tmpfs["/tmp"] = options(p.Policy.TmpSize.Value, p.Policy.TmpExec.Value, "1777")
 	tmpfs["/run"] = options(16<<20, false, "0755")
+	if _, mounted := p.Policy.MountAt("/run/secrets"); podman && !mounted {
+		tmpfs["/run/secrets"] = options(1<<16, false, "0755") // or Fedora's Podman puts the host's subscriptions there
+	}
 	return tmpfs
 }
 
@@ -126,6 +129,7 @@ func (p layout) request(podman bool) (*container.Config, *container.HostConfig) 
 	if p.Policy.Network.Value == policy.Bridge {
 		config.NetworkDisabled, host.NetworkMode = false, "bridge"
 	} else {
+		config.NetworkDisabled = host.Runtime == ""                                  // gVisor's own network stack needs the engine to bring lo up
 		host.Sysctls = map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"} // for the guest's DNS
 	}
 	host.Mounts = []mount.Mount{guestMount(p.Guest, wire.GuestDir(p.ID), true)}

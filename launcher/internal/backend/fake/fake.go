@@ -117,10 +117,30 @@ func (i *instance) guest(plan *admit.Plan) {
 	if wire.Send(control, hello) != nil || wire.Receive(control, wire.MaxStart, &p.Start) != nil {
 		return
 	}
+	if paths := p.Start.Look; paths != nil {
+		p.Start = wire.Start{}
+		p.Report(wire.Event{Digests: digests(plan.Policy(), paths)})
+		if wire.Receive(control, wire.MaxStart, &p.Start) != nil {
+			return
+		}
+	}
 	go receiveOrders(control, orders)
 	status := i.backend.Main(p)
 	_, _ = stdio.Close(), stderr.Close()
 	p.Report(wire.Event{Exit: &wire.Exit{Status: status}})
+}
+
+// digests answers as a guest on another kernel would, with every folder shared.
+func digests(p policy.Policy, paths []string) []string {
+	all := make([]string, len(paths))
+	for i, path := range paths {
+		m, _ := p.MountAt(path)
+		if file, err := os.Open(m.Source + path[len(m.Target):]); err == nil {
+			all[i] = wire.Digest(file)
+			_ = file.Close()
+		}
+	}
+	return all
 }
 
 func receiveOrders(control io.Reader, orders chan<- wire.Order) {

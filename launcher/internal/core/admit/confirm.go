@@ -16,7 +16,7 @@ import (
 // it, or it no longer covers what it should.
 //
 // If the guest has another kernel, files have other numbers there. Then only places
-// are compared, and nothing may have moved that has another mount on it.
+// are compared, nothing may have moved that has another mount on it, and Unshared does the rest.
 func (h *Hold) Missing(hello wire.Hello) (missing []policy.Mount, sameKernel bool) {
 	sameKernel = hello.BootID != "" && hello.BootID == bootID()
 	table, landed := slices.Clone(hello.Mounts), map[string]string{} // by target

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,7 @@ type Box struct {
 	config   Config
 	policy   policy.Policy
 	mask     *mask.Masker
+	mounted  Mounted
 	gate     *gate.Gate
 	hold     *admit.Hold
 	instance Instance
@@ -130,7 +132,7 @@ func (b *Box) boot(ctx context.Context) (err error) {
 	}
 	if err := b.greet(); err != nil {
 		b.instance.Close()
-		return fmt.Errorf("the guest did not answer (%w) %s; check the limits, or run mcp-box build guest",
+		return fmt.Errorf("the guest did not answer (%w) %s; check the limits, or run mcp-box doctor",
 			err, strings.TrimSpace(b.instance.Wait(ctx).Stderr))
 	}
 	if err := b.checkHello(); err != nil {
@@ -152,31 +154,6 @@ func (b *Box) greet() (err error) {
 	return wire.Receive(b.control, wire.MaxEvent, &b.hello)
 }
 
-// checkHello checks the guest's greeting, which is sent before any of the
-// image's code has run, and so can still be believed.
-func (b *Box) checkHello() error {
-	h := b.hello
-	if h.Version != wire.Version {
-		return fmt.Errorf("the guest speaks protocol %d, and this launcher %d; run mcp-box build guest",
-			h.Version, wire.Version)
-	}
-	if b.config.Probe != nil {
-		return nil // verify reports what is amiss, and runs none of the image's code
-	}
-	otherKernel := b.policy.Runtime.Value != "" // whose answers say nothing of ours
-	if !otherKernel && (!h.Seccomp || !h.NoNewPrivs || h.Capabilities != 0) {
-		return errors.New("the engine did not apply its seccomp filter, " +
-			"no-new-privileges or the dropped capabilities; " +
-			"mcp-box verify shows which, and mcp-box doctor the fix")
-	}
-	if missing, _ := b.MissingMounts(); len(missing) > 0 {
-		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; "+
-			"check the permissions, that no link in the image is in the way, and that the engine sees the same files",
-			missing[0].Source, missing[0].Target)
-	}
-	return b.hold.Intact()
-}
-
 func (b *Box) startMessage() wire.Start {
 	plan, p := b.config.Plan, b.policy
 	start := wire.Start{
@@ -192,6 +169,11 @@ func (b *Box) startMessage() wire.Start {
 	if m, granted := p.ProjectMount(); granted {
 		start.Env = append(start.Env, "MCP_BOX_PROJECT="+m.Target, "MCP_BOX_PROJECT_MODE="+m.Mode())
 	}
+	// A shared folder can show as root's, and at times only. Git's check is for users who share a machine.
+	start.TrustGit = slices.ContainsFunc(p.Mounts, func(m policy.Mount) bool {
+		return m.Role.IsUsers() && (!b.mounted.SameKernel || slices.ContainsFunc(b.hello.Mounts,
+			func(got wire.Mount) bool { return got.Path == m.Target && got.Owner != b.hello.UID }))
+	})
 	if b.config.Terminal != nil {
 		start.Env = append(start.Env, "TERM=xterm")
 	}
@@ -259,7 +241,8 @@ func (b *Box) Regrant(plan *admit.Plan) error {
 // Hello is what the guest saw before any other code ran.
 func (b *Box) Hello() wire.Hello { return b.hello }
 
-// MissingMounts are those that the engine did not make as they were admitted. Only a box with a probe starts with any.
-func (b *Box) MissingMounts() (missing []policy.Mount, compared bool) {
-	return b.hold.Missing(b.hello)
-}
+// Mounted compares the sandbox's mounts with its plan. Only a box with a probe starts with any missing.
+func (b *Box) Mounted() Mounted { return b.mounted }
+
+// Unenforced has the engine's words on the limits that it ignores.
+func (b *Box) Unenforced() []string { return b.instance.Warnings() }

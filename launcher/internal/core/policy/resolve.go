@@ -43,6 +43,8 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 		return p, nil, err
 	}
 	r.denyAliases()
+	// Its files count as memory that no kill frees, so a full /tmp must leave the guest room to say so.
+	r.TmpSize.Value = min(r.TmpSize.Value, r.Memory.Value/2)
 	if err := cmp.Or(r.addProject(req.ProjectDir), r.addCode(req.Code)); err != nil {
 		return p, nil, err
 	}

@@ -32,6 +32,7 @@ type Hello struct {
 	Capabilities uint64 // effective, permitted and bounding, or-ed
 	NoNewPrivs   bool
 	Seccomp      bool
+	Confined     bool // by SELinux
 	Mounts       []Mount
 }
 
@@ -41,10 +42,17 @@ type Mount struct {
 	ReadOnly      bool
 	Whole         bool // the top of a file system, not a bind of a folder in one
 	Device, Inode uint64
+	Owner         int
+
+	Unreadable    bool `json:",omitempty"` // for the guest's user
+	Unwritable    bool `json:",omitempty"`
+	ForContainers bool `json:",omitempty"` // by its SELinux label
 }
 
 // Start is the launcher's answer to Hello.
 type Start struct {
+	Look []string `json:",omitempty"` // if it is set: send the Digests of these paths, and wait for another Start
+
 	Command  []string
 	Env      []string // added to the image's environment
 	CA       []byte   // PEM certificates to trust beside the image's
@@ -53,6 +61,7 @@ type Start struct {
 	Terminal *Size    // run on a terminal of this size
 	DNS      bool     // serve DNS, and carry connections to the gate
 	Local    []uint16 // ports of localhost that lead to the gate
+	TrustGit bool     // whoever seems to own a repository
 	Probe    *Probe   // send Findings instead of running a command
 }
 
@@ -79,6 +88,7 @@ const (
 // Event is any later message from the guest on the control stream.
 type Event struct {
 	Limit    Limit     `json:",omitempty"`
+	Digests  []string  `json:",omitempty"`
 	Findings *Findings `json:",omitempty"`
 	Exit     *Exit     `json:",omitempty"`
 }
@@ -91,7 +101,10 @@ type Exit struct {
 }
 
 // Probe asks the guest to test the sandbox.
-type Probe struct{ Paths []string }
+type Probe struct {
+	Paths []string
+	Hosts []string // to look up
+}
 
 // Findings are the results of a Probe.
 type Findings struct {
@@ -100,6 +113,7 @@ type Findings struct {
 	Writable     map[string]bool // for each of Probe.Paths
 	Readable     map[string]bool // likewise
 	Unpinned     []string        // those of Start.Pinned that can be renamed
+	Resolved     []string        // those of Probe.Hosts that have an address
 	Interfaces   []string        // those that are up
 	MachineCPUs  int
 	Memory, Swap int64 // limits in bytes; -1 for none

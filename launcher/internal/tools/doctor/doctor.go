@@ -68,21 +68,30 @@ func engineFindings(e *docker.Engine, info docker.Info) []Finding {
 	if !info.Seccomp {
 		seccomp = Finding{"seccomp", Problem, "off, so no sandbox will start",
 			"remove seccomp-profile: unconfined from the engine's settings, and restart it"}
+		if info.Desktop {
+			seccomp.Fix = `upgrade Docker Desktop to 4.42 or later, or add "seccomp-profile": "builtin" to its engine's settings`
+		}
+	}
+	version := Finding{"version", OK, fmt.Sprintf("%s %s on %s", product, info.Version, info.Architecture), ""}
+	if info.Snap {
+		version.Status, version.Detail = Warning, version.Detail+", from a snap, whose AppArmor profile can keep a "+
+			"container with no-new-privileges from starting"
+		version.Fix = "if mcp-box verify shell cannot start, install Docker from apt instead"
 	}
 	selinux := Finding{"selinux", OK, "not used by the engine", ""}
 	if info.SELinux {
 		selinux = Finding{"selinux", Warning,
-			"on: sandboxes cannot read folders that are not labelled for containers", "label each workspace with chcon -Rt container_file_t DIR; mcp-box never relabels your files"}
+			"on: sandboxes cannot read folders that are not labelled for containers",
+			"label each folder that you grant with chcon -R -t container_file_t -l s0 DIR; mcp-box never relabels your files"}
 	}
-	limits := Finding{"limits", OK, "memory, swap, pids and cpus are enforced", ""}
+	limits := Finding{"limits", OK, "memory, swap, pids and cpus are enforced, says the engine; mcp-box verify tests them", ""}
 	if len(info.Unenforced) > 0 {
 		limits = Finding{"limits", Warning, "the engine cannot enforce: " + strings.Join(info.Unenforced, ", "),
 			"boot with cgroup v2, and for a rootless engine set Delegate=cpu memory pids on user@.service"}
 	}
 	return []Finding{
 		{"engine", OK, fmt.Sprintf("%s, from %s", e.Host, e.How), ""},
-		{"version", OK, fmt.Sprintf("%s %s on %s", product, info.Version, info.Architecture), ""},
-		rootless, seccomp, selinux, limits,
+		version, rootless, seccomp, selinux, limits,
 	}
 }
 

@@ -32,7 +32,7 @@ func (e evidence) problem(m policy.Mount) (text string, found bool) {
 		return m.Target + " is readable", true
 	case !m.Writable && mayBe(e.Findings.Writable, m.Target):
 		return m.Target + " is writable", true
-	case !mounted || slices.Contains(e.MissingMounts, m):
+	case !mounted || slices.Contains(e.Missing, m):
 		return m.Target + " is not the file that was granted", true
 	}
 	return "", false
@@ -54,6 +54,46 @@ func (e evidence) withRoles(has func(policy.Role) bool) (mounts []policy.Mount, 
 
 func result(name string, problems []string, otherwise string) Check {
 	return Check{name, len(problems) == 0, cmp.Or(strings.Join(problems, "; "), otherwise)}
+}
+
+// grants checks that what was granted can be used. It connects to no host, and reads no secret.
+func (e evidence) grants() Check {
+	problems, tested := slices.Clone(e.Unusable), []string(nil)
+	for _, m := range e.policy.Mounts {
+		if m.Role.IsCover() {
+			continue
+		} else if !m.Writable {
+			tested = append(tested, "can read "+m.Target)
+		} else if e.Findings.Writable[m.Target] {
+			tested = append(tested, "can write "+m.Target)
+		} else {
+			problems = append(problems, m.Target+" is read-only")
+		}
+	}
+	for _, name := range grantedNames(e.policy) {
+		if slices.Contains(e.Findings.Resolved, name) {
+			tested = append(tested, name+" leads to the gate")
+		} else {
+			problems = append(problems, name+" has no address in the sandbox")
+		}
+	}
+	return result("grants", problems, cmp.Or(strings.Join(tested, ", "), "no folder or host to test"))
+}
+
+// grantedNames has a name for each grant of a host. None of them is looked up outside the sandbox.
+func grantedNames(p policy.Policy) (names []string) {
+	if p.Network.Value == policy.Bridge {
+		return nil
+	} else if p.Network.Value == policy.Public {
+		names = append(names, "example.com")
+	}
+	for _, host := range p.Hosts {
+		if name := strings.Replace(host.Name, "*", "example", 1); strings.Contains(name, ".") || name == host.Name {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // mounts looks for anything of the host's that was not granted, or not as granted.
@@ -80,9 +120,6 @@ func (e evidence) mounts() Check {
 		problems = append(problems, "the mount table could not be read")
 	}
 	summary := "only what was granted: " + cmp.Or(strings.Join(granted, ", "), "nothing")
-	if !e.SameKernel && len(granted) > 0 {
-		summary += "; which files those are was not tested, since the sandbox has another kernel"
-	}
 	return result("mounts", problems, summary)
 }
 

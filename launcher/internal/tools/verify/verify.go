@@ -36,7 +36,7 @@ type evidence struct {
 func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
 	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(),
 		aliases: c.Plan.Aliases()}
-	probe := wire.Probe{Paths: c.Plan.Aliases()}
+	probe := wire.Probe{Paths: c.Plan.Aliases(), Hosts: grantedNames(e.policy)}
 	for _, m := range e.policy.Mounts {
 		probe.Paths = append(probe.Paths, m.Target)
 	}
@@ -47,20 +47,52 @@ func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
 }
 
 func (e evidence) checks() []Check {
-	p, h, f := e.policy, e.Hello, e.Findings
+	p, h := e.policy, e.Hello
 	user := policy.User{UID: h.UID, GID: h.GID}
 	return slices.Concat([]Check{
-		{"read-only-root", f.RootWrite == "EROFS", attempt("creating a file in /", f.RootWrite)},
+		e.readOnlyRoot(),
 		{"capabilities", h.Capabilities == 0, fmt.Sprintf("effective, permitted and bounding: %#x", h.Capabilities)},
 		{"no-new-privileges", h.NoNewPrivs, fmt.Sprint("set: ", h.NoNewPrivs)},
-		{"seccomp", h.Seccomp, fmt.Sprint("filter on: ", h.Seccomp)},
+		e.seccomp(),
 		{"user", user == p.User.Value, user.String()},
 		e.mounts(), e.protected(),
 	}, e.hidden(), []Check{
-		e.tmp(), e.interfaces(), e.memory(),
-		{"pids", f.Pids > 0 && f.Pids <= p.Pids.Value, strings.Replace(fmt.Sprint("limit ", f.Pids), "-1", "none", 1)},
-		e.cpus(),
+		e.tmp(), e.interfaces(), e.limit(e.memory()), e.limit(e.pids()), e.limit(e.cpus()), e.grants(),
 	})
+}
+
+func (e evidence) readOnlyRoot() Check {
+	errno := e.Findings.RootWrite
+	detail := attempt("creating a file in /", errno)
+	isRoot := func(m wire.Mount) bool { return m.Path == "/" && m.ReadOnly }
+	if errno == "EACCES" && slices.ContainsFunc(e.Hello.Mounts, isRoot) { // gVisor looks at permissions first
+		return Check{"read-only-root", true, detail + ", and it is mounted read-only"}
+	}
+	return Check{"read-only-root", errno == "EROFS", detail}
+}
+
+func (e evidence) seccomp() Check {
+	if e.OwnKernel && !e.Hello.Seccomp {
+		return Check{"seccomp", true, "no filter; system calls go to the kernel of " + e.policy.Runtime.Value}
+	}
+	return Check{"seccomp", e.Hello.Seccomp, fmt.Sprint("filter on: ", e.Hello.Seccomp)}
+}
+
+// limit amends a check that failed. Inside a runtime with its own kernel, only the engine's word can be had.
+func (e evidence) limit(c Check) Check {
+	switch {
+	case c.Pass:
+	case len(e.Unenforced) > 0:
+		c.Detail += "; the engine cannot enforce every limit, and mcp-box doctor has the fix"
+	case e.OwnKernel:
+		c.Pass, c.Detail = true, "not seen from inside "+e.policy.Runtime.Value+"; the engine accepted it for the whole sandbox"
+	}
+	return c
+}
+
+func (e evidence) pids() Check {
+	found := e.Findings.Pids
+	return Check{"pids", found > 0 && found <= e.policy.Pids.Value, strings.Replace(fmt.Sprint("limit ", found), "-1", "none", 1)}
 }
 
 func attempt(what, errno string) string { return what + ": " + cmp.Or(errno, "it worked") }

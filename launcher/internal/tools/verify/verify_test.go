@@ -38,7 +38,7 @@ func TestWhatWasNotTestedFails(t *testing.T) {
 		{"hidden-paths", func(e *evidence) { e.Findings.Writable["/workspace/key"] = true }},
 		{"hidden-paths", func(e *evidence) { e.unmatched = []string{"secrts"} }},
 		{"protected-paths", func(e *evidence) { e.Findings.Unpinned = []string{"/workspace/a"} }},
-		{"mounts", func(e *evidence) { e.MissingMounts = e.policy.Mounts[:1] }},
+		{"mounts", func(e *evidence) { e.Missing = e.policy.Mounts[:1] }},
 		{"mounts protected-paths hidden-paths", func(e *evidence) { e.Hello.Mounts = nil }},
 	} {
 		e := sound()
