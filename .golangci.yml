@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [platforms]
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, unconvert]

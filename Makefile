@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo recording test bench stress lint docs generate vendor-hash dist
+.PHONY: build up down demo recording test test-platforms bench stress lint docs generate vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -23,6 +23,10 @@ recording: ## rewrite docs/recording.gif, which the README shows
 
 test: up ## all tests on Docker, then the end-to-end ones on Podman
 	@scripts/test.sh
+
+test-platforms: ## part of the suite on newer engines, rootless, SELinux, a VM's engine and gVisor
+	@scripts/up.sh guest shell node
+	@scripts/test-platforms.sh
 
 bench: up ## start-up time, call latency and throughput
 	. .dev/env && go run ./tests/bench

@@ -34,9 +34,9 @@ if have micromamba && ! { have golangci-lint && have actionlint && have statix &
 fi
 
 step golangci-lint pinned "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci" run --allow-parallel-runners
-step "go vet" go vet ./...
+step "go vet" go vet -tags platforms ./...
 step "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./launcher/cmd/mcp-box
-step shellcheck shellcheck -x .ci/run scripts/*.sh nix/host-pkgs/*.sh nix/images/browser/*.sh
+step shellcheck shellcheck -x .ci/run scripts/*.sh scripts/vm/*.sh tests/pages/*.sh nix/host-pkgs/*.sh nix/images/browser/*.sh
 step flake8 flake8 --max-line-length 120 "$steps"
 step mypy mypy --strict --cache-dir .dev/mypy "$steps"
 step actionlint pinned "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint"
