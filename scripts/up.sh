@@ -81,7 +81,7 @@ install_borrowed() {
 	fi
 	if wants shell || wants dev; then
 		need /usr/bin/{bc:bc,dc:dc,bzip2:bzip2,ed:ed,file:file,patch:patch,ps:procps,time:time,tree:tree,xxd:xxd} \
-			/usr/bin/{hexdump:bsdextrautils,unzip:unzip,xz:xz-utils,zip:zip}
+			/usr/bin/{hexdump:bsdextrautils,unzip:unzip,xz:xz-utils,zip:zip,zstd:zstd,m4:m4}
 	fi
 	if wants dev; then
 		need make:make g++:g++ /usr/bin/python3-config:python3-dev

@@ -74,6 +74,7 @@ let
       data /usr/share/git-core/templates
     '';
     gnugrep = borrow "gnugrep" "programs grep egrep fgrep";
+    gnum4 = borrow "gnum4" "programs m4";
     gnumake = borrow "gnumake" "programs make";
     gnupatch = borrow "gnupatch" "programs patch";
     gnused = borrow "gnused" "programs sed";
@@ -107,6 +108,7 @@ let
     xz = borrow "xz" "programs xz unxz xzcat";
     zip = borrow "zip" "programs zip";
     zlib = borrow "zlib" "libraries libz.so.1";
+    zstd = borrow "zstd" "programs zstd unzstd zstdcat";
 
     buildGoModule = import ./build-go-module.nix { inherit host runCommand; };
 

@@ -3,7 +3,8 @@
   description = "Run shell commands";
   utilities = [
     "bash" "rg" "fd" "git" "curl" "jq" "sqlite3" "tar" "gzip" "grep" "sed" "awk" "find"
-    "diff" "patch" "file" "bc" "ed" "iconv" "ps" "which" "xz" "bzip2" "zip" "unzip" "hexdump" "xxd" "tree"
+    "diff" "patch" "file" "bc" "ed" "iconv" "ps" "which" "xz" "bzip2" "zip" "unzip" "zstd"
+    "hexdump" "xxd" "tree" "m4"
   ];
   network = "none";
   workspace = "rw";
@@ -28,6 +29,7 @@
     pkgs.getconf
     pkgs.gitMinimal
     pkgs.gnugrep
+    pkgs.gnum4
     pkgs.gnupatch
     pkgs.gnused
     pkgs.gnutar
@@ -47,6 +49,7 @@
     pkgs.xxd
     pkgs.xz
     pkgs.zip
+    pkgs.zstd
   ];
   caCertificates = true;
   env.PAGER = "cat"; # git's default pager is not here

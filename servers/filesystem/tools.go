@@ -84,7 +84,7 @@ func (s *server) addWriters(m *serve.Server) {
 		Description: "Move or rename a file or directory. Fails if the destination exists.",
 	})
 	addText(m, alone(s, s.delete), serve.Tool{
-		Name: "delete_file", Title: "Delete File", Destructive: true, Idempotent: true,
+		Name: "delete_file", Title: "Delete File", Destructive: true, Idempotent: true, Strict: true,
 		Description: "Delete a file, link or directory for good. A directory must be empty unless recursive is set.",
 	})
 }

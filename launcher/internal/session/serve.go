@@ -67,14 +67,14 @@ func connect(client Client, f *filter.Filter) *link {
 // answer, or until nothing has moved for patience, or for forReader while the client is not reading.
 // It reports whether it was the former.
 func (l *link) drain(patience, forReader time.Duration) bool {
-	seen, moved := l.filter.Progress(), time.Now()
+	seen, moved, began := l.filter.Progress(), time.Now(), time.Now()
 	for !l.inputEnded.Load() || l.filter.OwesAnswers() {
 		// While the client is slow to read, the server's next answer cannot be seen.
 		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > forReader) {
 			return false
 		}
 		time.Sleep(5 * time.Millisecond)
-		if now := l.filter.Progress(); now != seen {
+		if now := l.filter.Progress(); now != seen && time.Since(began) < limits.wholeDrain {
 			seen, moved = now, time.Now()
 		}
 	}

@@ -14,9 +14,10 @@ import (
 // limits are all the time limits of a shutdown. They keep a promise: no sandbox
 // is left 5 s after a signal, or after the end of input and the last answer.
 var limits = struct {
-	drain, input, signal, hurried, exit, delivery, firstRequest, process time.Duration
+	drain, wholeDrain, input, signal, hurried, exit, delivery, firstRequest, process time.Duration
 }{
 	drain:        3500 * time.Millisecond, // for each answer, after the client's input has ended
+	wholeDrain:   time.Hour,               // for them all, since a server can report progress for ever
 	input:        2 * time.Second,         // for the server to exit at the end of its input
 	signal:       time.Second,             // for it to exit on a signal
 	hurried:      200 * time.Millisecond,  // in place of another limit, once someone has kept us waiting

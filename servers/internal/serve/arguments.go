@@ -16,6 +16,7 @@ import (
 // arguments reads the arguments of one call, and forgives the slips that clients and models make.
 type arguments struct {
 	readOnly bool     // the tool changes nothing
+	strict   bool     // see Tool.Strict
 	ignored  []string // names that the tool does not have
 	respelt  []string // each "given as real"
 }
@@ -42,7 +43,8 @@ func (a *arguments) decode(raw json.RawMessage, schema *jsonschema.Resolved, int
 	return decodeExact(raw, into)
 }
 
-var validatorNoise = strings.NewReplacer("validating root: ", "", "validating /properties/", "")
+var validatorNoise = strings.NewReplacer("validating root: ", "", "validating /properties/", "",
+	"/1 is ", " is ", ".000000", "")
 
 func decodeExact(raw []byte, into any) error {
 	d := json.NewDecoder(bytes.NewReader(raw))

@@ -28,6 +28,9 @@ type Tool struct {
 	// a ReadOnly one waits for the changes before it, and any other for all the calls before it.
 	Concurrent bool
 
+	// Strict refuses every unknown argument but a blank or a remark, for a tool that any other might narrow.
+	Strict bool
+
 	// Refine, if set, edits the input schema for what tags cannot say.
 	Refine func(*jsonschema.Schema)
 	// OutputSchema, if set, obliges the handler to set StructuredContent.
@@ -83,7 +86,7 @@ func AddTool[In any](s *Server, t Tool, h func(context.Context, In) (*mcp.CallTo
 			return nil, err
 		}
 		var in In
-		args := arguments{readOnly: t.ReadOnly}
+		args := arguments{readOnly: t.ReadOnly, strict: t.Strict}
 		if err := args.decode(req.Params.Arguments, resolved, &in); err != nil {
 			return failure(fmt.Sprintf("Invalid arguments for %s: %v", t.Name, err)), nil
 		}

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -26,10 +27,16 @@ var (
 		test explain readonly only rollback append prepend insert offset position line lines range limit where filter
 		if unless expected skip keep preserve no backup trash exclusive copy mode flag flags permissions base64 binary
 		cwd wd workdir dir directory folder path file env environment args argv arguments shell interpreter host
-		db database`)
+		db database pattern glob include exclude match older newer before after`)
 	// restraintsWhenOff do so when they are false.
 	restraintsWhenOff = strings.Fields(`overwrite replace clobber truncate commit autocommit apply execute write save
-		persist confirm confirmed permanent`)
+		persist confirm confirmed permanent force exist exists`)
+	// restrainingValues do so under any name, as in operation: "append".
+	restrainingValues = strings.Fields("append prepend insert dryrun preview simulate")
+	// remarks are words of the names that say nothing of what to do: those of clients, and of a model's comments.
+	remarks = strings.Fields("wait progress id random explanation description reason thought summary comment")
+	// usual are arguments of other servers' tools that ours have no need of. An edit must match once in any case.
+	usual = strings.Fields("replaceall expectedreplacements linecount")
 	// wholeFile are values of an argument such as mode that ask for what a write does anyway.
 	wholeFile = []any{"w", "write", "overwrite", "rewrite", "replace"}
 )
@@ -52,7 +59,7 @@ func (a *arguments) dropUnknown(obj map[string]any, s *jsonschema.Schema) error 
 		case meant != "":
 			return fmt.Errorf("unknown argument %q, so nothing was done; did you mean %s? The arguments are %s",
 				name, meant, strings.Join(known, ", "))
-		case !a.readOnly && restrains(name, v):
+		case !a.readOnly && restrains(name, v), a.strict && !isBlank(v) && !hasAny(name, remarks):
 			return fmt.Errorf("unknown argument %q, so nothing was done: without it the call might do more than "+
 				"you meant; the arguments are %s", name, strings.Join(known, ", "))
 		}
@@ -84,14 +91,27 @@ func nearMiss(name string, v any, known []string, given map[string]any) string {
 }
 
 func restrains(name string, v any) bool {
-	among := func(list []string) bool {
-		return slices.ContainsFunc(words(name), func(word string) bool { return slices.Contains(list, word) })
-	}
 	text, _ := v.(string)
-	if isBlank(v) {
-		return among(restraintsWhenOff) && v != ""
+	options, _ := v.(map[string]any)
+	for inner, value := range options {
+		if restrains(Head(inner, maxName), value) {
+			return true
+		}
 	}
-	return among(restraintsWhenSet) && !slices.Contains(wholeFile, any(text)) || name == "input"
+	switch {
+	case slices.Contains(usual, squash(name)):
+		return false
+	case v == false || slices.Contains([]string{"false", "no", "off"}, strings.ToLower(text)):
+		return hasAny(name, restraintsWhenOff)
+	case isBlank(v):
+		return v == json.Number("0") && (hasAny(name, restraintsWhenOff) || hasWords(name, "insert"))
+	}
+	return hasAny(name, restraintsWhenSet) && !slices.Contains(wholeFile, any(text)) || name == "input" ||
+		slices.Contains(restrainingValues, squash(Head(text, maxName))) && !hasAny(name, remarks)
+}
+
+func hasAny(name string, list []string) bool {
+	return slices.ContainsFunc(words(name), func(word string) bool { return slices.Contains(list, word) })
 }
 
 // words splits dryRun, dry_run and --dry-run alike.

@@ -24,7 +24,7 @@ type changeArgs struct {
 // changer offers the same arguments on a tool that changes things and on one that does not.
 func changer(t testing.TB) *servetest.Client {
 	s := serve.New("changer", "")
-	for _, tool := range []serve.Tool{{Name: "change"}, {Name: "look", ReadOnly: true}} {
+	for _, tool := range []serve.Tool{{Name: "change"}, {Name: "look", ReadOnly: true}, {Name: "wipe", Strict: true}} {
 		serve.AddTool(s, tool, func(_ context.Context, in changeArgs) (*mcp.CallToolResult, error) {
 			out, err := json.Marshal(in)
 			res := serve.Text(string(out))
@@ -41,7 +41,7 @@ func TestArgumentsThatClientsAndModelsAddAreIgnoredAndNamed(t *testing.T) {
 		"wait_for_previous": true, "task_progress": "- [x] one", "toolCallId": "call_1", "random_string": "dummy",
 		"sessionId": "s", "chatInput": "hi", "action": "sendMessage", "explanation": "why", "description": "d", "x": 1,
 		"overwrite": true, "append": false, "mode": "overwrite", "dry_run": false, "recursive": true, "cwd": "", "Path": "a",
-		"file_path": "a", "patch": "b",
+		"file_path": "a", "patch": "b", "replaceAll": false, "expected_replacements": 1,
 	}) {
 		res := c.Call("change", servetest.Args{"path": "a", name: value})
 		structured, _ := res.StructuredContent.(map[string]any)
@@ -75,10 +75,18 @@ func TestAnUnknownRestraintStopsOnlyAChange(t *testing.T) {
 	for name, value := range (servetest.Args{
 		"append": true, "mode": "a", "preview": "true", "overwrite": false, "commit": "false", "workingDirectory": "sub",
 		"if_not_exists": true, "env": servetest.Args{"A": "b"}, "database": "other.db", "input": "text", "checkOnly": 1,
+		"operation": "append", "auto_commit": "no", "insert_line": 0, "glob": "*.log",
+		"options": servetest.Args{"dryRun": true}, "exist_ok": false,
 	}) {
 		servetest.Contains(t, c.Fail("change", servetest.Args{"path": "a", name: value}), name, "nothing was done")
 		servetest.Contains(t, c.OK("look", servetest.Args{"path": "a", name: value}), "Ignored", name)
 	}
+}
+
+func TestAStrictToolIgnoresOnlyRemarks(t *testing.T) {
+	c := changer(t)
+	servetest.Contains(t, c.Fail("wipe", servetest.Args{"path": "a", "ending": ".log"}), "nothing was done")
+	servetest.Contains(t, c.OK("wipe", servetest.Args{"path": "a", "ending": "", "wait_for_previous": true}), "Ignored")
 }
 
 func FuzzArguments(f *testing.F) {

@@ -206,6 +206,6 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 func (f *Filter) callFields(m *clientMessage) audit.Fields {
 	return audit.Fields{
 		"request": f.brief(m.id.Raw), "tool": f.brief(m.tool()),
-		"arguments": mask.Recorded(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
+		"arguments": mask.RecordedJSON(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
 	}
 }

@@ -17,7 +17,8 @@ import (
 const (
 	maxDefinition = 1 << 20
 	maxHidden     = 1000 // records of hidden tools
-	maxTwins      = 100
+	maxTwins      = 10   // warnings
+	maxCompared   = 200  // tools of a page
 )
 
 // Canonical returns JSON with sorted keys and no spacing, so that equal
@@ -118,7 +119,7 @@ func (f *Filter) checkDrift(call *clientMessage) policy.Decision {
 // listings is what the server's lists have shown so far. Only readServer uses it.
 type listings struct {
 	hidden  map[string]bool
-	twins   map[string]bool // the descriptions that were searched for another tool's name
+	twins   map[string]bool // the tools that were warned of
 	matched map[int]bool    // by a rule's index; also set once it was warned of
 }
 
@@ -127,8 +128,12 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 	if !tools.IsArray() {
 		return "[]"
 	}
+	descriptions := map[string]string{}
 	page := editArray(tools, func(tool gjson.Result) string {
 		name, decision := f.decideListed(tool)
+		if len(descriptions) < maxCompared && len(name) < 200 {
+			descriptions[name] = safetext.Cut(tool.Get("description").Str, 1<<10)
+		}
 		for i, rule := range f.Rules {
 			f.listings.matched[i] = f.listings.matched[i] || rule.Matches(name)
 		}
@@ -138,7 +143,7 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 		}
 		return tool.Raw
 	})
-	f.warnOfTwins(tools)
+	f.warnOfTwins(descriptions)
 	for i, rule := range f.Rules {
 		if lastPage && !f.listings.matched[i] {
 			f.listings.matched[i] = true
@@ -148,25 +153,22 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 	return page
 }
 
-// warnOfTwins names each tool on offer that seems to be a denied one under another name.
-func (f *Filter) warnOfTwins(page gjson.Result) {
-	tools := page.Array()
-	for _, old := range tools {
-		about := strings.ToLower(safetext.Cut(old.Get("description").Str, 1<<10))
-		if len(f.listings.twins) == maxTwins || f.listings.twins[about] ||
-			!strings.Contains(about, "deprecated") && !strings.Contains(about, "alias") {
+// warnOfTwins names a tool on offer that seems to be a denied one under another name.
+// descriptions has those of a page's first tools, by name.
+func (f *Filter) warnOfTwins(descriptions map[string]string) {
+	for old, about := range descriptions {
+		if lower := strings.ToLower(about); !strings.Contains(lower, "deprecated") && !strings.Contains(lower, "alias") {
 			continue
 		}
-		f.listings.twins[strings.Clone(about)] = true
-		words := strings.FieldsFunc(about, func(r rune) bool { return strings.ContainsRune(" \n.,:;()`'\"", r) })
-		for _, tool := range tools {
-			denied, open := tool.Get("name").Str, old.Get("name").Str
-			if !slices.Contains(words, strings.ToLower(denied)) {
+		for word := range strings.FieldsFuncSeq(about, func(r rune) bool { return strings.ContainsRune(" \n.,:;()`'\"", r) }) {
+			denied, open := word, old
+			if _, isTool := descriptions[word]; !isTool || len(f.listings.twins) == maxTwins {
 				continue
 			} else if f.Rules.Decide(open).Refused() {
 				denied, open = open, denied
 			}
-			if f.Rules.Decide(denied).Verdict == policy.ToolDenied && !f.Rules.Decide(open).Refused() {
+			if f.Rules.Decide(denied).Verdict == policy.ToolDenied && !f.Rules.Decide(open).Refused() && !f.listings.twins[open] {
+				f.listings.twins[strings.Clone(open)] = true
 				f.Warnf("%q is denied, but %q seems to do the same; deny that too", f.brief(denied), f.brief(open))
 			}
 		}

@@ -72,7 +72,7 @@ func serviceAccount() (document, key string) {
 	key = string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: randomBytes(1, 1200)}))
 	data, _ := json.MarshalIndent(map[string]string{
 		"type": "service_account", "project_id": "my-project-123456", "private_key": key, "private_key_id": "5f1d7c0b9a3e4d2c",
-		"client_email": "robot@my-project.iam.example.com", "auth_uri": "https://accounts.example.com/o/oauth2/auth",
+		"client_email": "robot@my-project.iam.gserviceaccount.test", "auth_uri": "https://accounts.example.com/o/oauth2/auth",
 		"token_uri": "https://oauth2.example.com/token", "token_type": "Bearer", "password": "swordfish",
 	}, "", "  ")
 	return string(data), key
@@ -104,7 +104,7 @@ func TestOneFieldIsMaskedAndTheSettingsAroundItAreNot(t *testing.T) {
 		secret, plain []string
 	}{
 		{document, []string{strings.Split(key, "\n")[3], "5f1d7c0b9a3e4d2c", "swordfish"}, []string{
-			`"type": "service_account",`, "my-project-123456", "robot@my-project.iam.example.com", "Bearer",
+			`"type": "service_account",`, "my-project-123456", "robot@my-project.iam.gserviceaccount.test", "Bearer",
 			"https://accounts.example.com/o/oauth2/auth", "https://oauth2.example.com/token", "-----BEGIN PRIVATE KEY-----",
 		}},
 		{`{"a":[{"tokens":["` + token + `"]}]}`, []string{token}, []string{"tokens"}},
@@ -115,6 +115,16 @@ func TestOneFieldIsMaskedAndTheSettingsAroundItAreNot(t *testing.T) {
 		{"Server=localhost;Database=orders;Password=hunter2", []string{"hunter2"}, []string{"Server=localhost;Database=orders"}},
 		{"Bearer " + token, []string{token}, []string{"Bearer xyz"}},
 		{"sk-ant-api03-" + token, []string{token}, []string{"sk-ant-api03-..."}},
+		{"postgresql://postgres:postgres@localhost:5432/app", nil, []string{"postgres", "postgresql://localhost"}},
+		{"postgres", nil, []string{"postgresql"}},
+		{"//packages.example.org/:_authToken=" + token, []string{token}, []string{"https://packages.example.org/"}},
+		{"scott/Tiger7Claw@db:1521/xe", []string{"Tiger7Claw"}, nil},
+		{"password123!", nil, []string{"password_hash"}},
+		{"eyJhbGciOiJIUzI1NiJ9.e30." + token, []string{token}, []string{"eyJhbGciOiJIUzI1NiJ9.other"}},
+		{`{"key":"default"}`, nil, []string{"export default"}},
+		{"host=db user=app password=" + token, []string{token}, []string{"host=db user=app"}},
+		{"# OLD=" + token + "\npassword_prod=sunshine\nf8Kq2LmZx9Tb4Rw7:", []string{token, "sunshine", "f8Kq2LmZx9Tb4Rw7"}, nil},
+		{"-----BEGIN KEY-----\nZQAAAAAAAAABAAAA" + token, nil, []string{"R0lG" + strings.Repeat("A", 99) + "BAAAAODlh"}},
 		{"change-me-in-production", nil, []string{"run-in-production", "change-me"}},
 	} {
 		m := only(c.value)
@@ -141,19 +151,23 @@ func TestAStreamIsNotHeldUpByItsLastBytes(t *testing.T) {
 
 func TestPasswordsInURLs(t *testing.T) {
 	for text, want := range map[string]string{
-		"psql postgresql://app:PASSWORD@localhost/db -c x@y": "psql postgresql://app:[masked]@localhost/db -c x@y",
-		"redis://:p@ss/w#rd@host":                            "redis://:[masked]@host",
-		`{"u":"mongodb+srv:\/\/a:b\"c@h","e":"x@y"}`:         `{"u":"mongodb+srv:\/\/a:[masked]@h","e":"x@y"}`,
-		"https://" + randomText(3, 30) + "@example.com/r":    "https://[masked]@example.com/r",
-		"jdbc:mysql://h/db?user=a&password=b&max_tokens=5":   "jdbc:mysql://h/db?user=a&password=[masked]&max_tokens=5",
-		"sqlserver://h;Pwd=b;x=1":                            "sqlserver://h;Pwd=[masked];x=1",
-		"x://a:[masked:K]@h":                                 "",
-		"http://localhost:5173/@vite/client ssh://git@h:22":  "",
-		`"http://a:b\nc@d"`:                                  "",
+		"psql postgresql://app:PASSWORD@localhost/db -c x@y":                   "psql postgresql://app:[masked]@localhost/db -c x@y",
+		"redis://:pa$$/w#rd@host":                                              "redis://:[masked]@host",
+		"x://a:12,p@ss@h/db?to=a@b.c":                                          "x://a:[masked]@h/db?to=a@b.c",
+		"https://h:/?d=1&x=@good.example a://b:;rm${IFS}src;:@ a://;key=$(rm)": "",
+		"https://" + randomText(3, 30) + "@example.com/r":                      "https://[masked]@example.com/r",
+		"jdbc:mysql://h/db?user=a&password=b&max_tokens=5":                     "jdbc:mysql://h/db?user=a&password=[masked]&max_tokens=5",
+		"sqlserver://h;Pwd=b;x=1":                                              "sqlserver://h;Pwd=[masked];x=1",
+		"x://a:[masked:K]@h":                                                   "",
+		"http://localhost:5173/@vite/client ssh://git@h:22":                    "",
 	} {
-		if got := Passwords(text); got != cmp.Or(want, text) {
+		if got := passwords(text); got != cmp.Or(want, text) {
 			t.Errorf("%s became %s", text, got)
 		}
+	}
+	const fields = `{"a":"x://h:","u":"x:\/\/a:b@h","e":"x@y"}`
+	if got := Passwords(Quote(Passwords(fields))); got != Quote(`{"a":"x://h:","u":"x://a:[masked]@h","e":"x@y"}`) {
+		t.Errorf("as a call's arguments in a record: %s", got)
 	}
 	if got := Recorded("x://a:"+strings.Repeat("p", 40)+"@h", 20); got != "x://a:[masked]@h" {
 		t.Error(got)

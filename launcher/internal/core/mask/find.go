@@ -78,6 +78,9 @@ func (m *Masker) replace(s string, shortest int) string {
 	copied, c := 0, cursor{text: s}
 	for _, found := range m.find(bare(s), shortest) {
 		start, end := c.seek(found.start), c.seek(found.end-1)+1
+		if end-start < wordLength && end < len(s) && isLowerCase(s[start:end+1]) {
+			continue // it is the start of a longer word, as postgres is of postgresql
+		}
 		// A piece may begin or end inside a character.
 		for start > copied && s[start] >= utf8.RuneSelf && !utf8.RuneStart(s[start]) {
 			start--
@@ -94,6 +97,10 @@ func (m *Masker) replace(s string, shortest int) string {
 	}
 	out.WriteString(s[copied:])
 	return out.String()
+}
+
+func isLowerCase(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < 'a' || r > 'z' })
 }
 
 // safeCut returns how much of text can be masked without seeing what follows.

@@ -14,8 +14,6 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
 const (
@@ -79,12 +77,6 @@ func Quote(s string) string {
 // String masks plain text.
 func (m *Masker) String(s string) string { return m.replace(s, 0) }
 
-// Recorded fits plain text or JSON, already masked, for the audit log. A URL's password has to go
-// before the cut, which could take the @ that gives it away.
-func Recorded(text string, limit int) string {
-	return safetext.Cut(Passwords(text[:min(len(text), 8*limit)]), limit)
-}
-
 // JSON masks every string in valid JSON, however it is escaped, and leaves all
 // other bytes as they are. Values that may be words are left in keys and types,
 // and everywhere if raw is a set of definitions.
@@ -92,11 +84,9 @@ func (m *Masker) JSON(raw string, definitions bool) string {
 	if len(m.marks) == 0 {
 		return raw
 	}
-	var out strings.Builder
-	copied, previous := 0, ""
-	for start, end := range stringsOf(raw) {
-		text, shortest := gjson.Parse(raw[start:end]).Str, 0
-		isKey := strings.HasPrefix(strings.TrimLeft(raw[end:], " \t\r\n"), ":")
+	previous := ""
+	return editStrings(raw, func(text string, isKey bool) string {
+		shortest := 0
 		if definitions || isKey || previous == "type" || previous == "resultType" {
 			shortest = wordLength
 		}
@@ -104,9 +94,20 @@ func (m *Masker) JSON(raw string, definitions bool) string {
 		if isKey {
 			previous = text
 		}
-		if masked := m.replace(text, shortest); masked != text {
+		return m.replace(text, shortest)
+	})
+}
+
+// editStrings leaves every byte of JSON as it is, but for the strings that edit changes.
+func editStrings(raw string, edit func(text string, isKey bool) string) string {
+	var out strings.Builder
+	copied := 0
+	for start, end := range stringsOf(raw) {
+		text := gjson.Parse(raw[start:end]).Str
+		isKey := strings.HasPrefix(strings.TrimLeft(raw[end:], " \t\r\n"), ":")
+		if edited := edit(text, isKey); edited != text {
 			out.WriteString(raw[copied:start])
-			out.WriteString(Quote(masked))
+			out.WriteString(Quote(edited))
 			copied = end
 		}
 	}

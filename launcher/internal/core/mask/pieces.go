@@ -2,6 +2,7 @@ package mask
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"strings"
 )
@@ -51,10 +52,13 @@ func (p *pieces) add(text, mark string) {
 	p.texts = append(p.texts, text)
 	random := withoutWords(text)
 	for end, key := range gramsOf(text) {
-		least := randomPiece
-		if strings.Count(random[end-gramLength:end], " ") > gramLength/2 {
+		least, these := randomPiece, text[end-gramLength:end]
+		switch {
+		case distinctBytes(these) < 5: // as in the zeros of a key, and of any picture
+			least = math.MaxInt
+		case strings.Count(random[end-gramLength:end], " ") > gramLength/2:
 			least = wordyPiece
-		} else if end == gramLength || end == len(text) {
+		case (end == gramLength || end == len(text)) && !isWordy(these):
 			least = endPiece
 		}
 		if known, ok := p.grams[key]; !ok || least < known.least {
@@ -62,6 +66,8 @@ func (p *pieces) add(text, mark string) {
 		}
 	}
 }
+
+func distinctBytes(s string) int { return len(slices.Compact(slices.Sorted(slices.Values([]byte(s))))) }
 
 // runs yields each stretch of text that is all grams of credentials, and the length at which it is masked.
 func (p *pieces) runs(text string) iter.Seq2[span, int] {
