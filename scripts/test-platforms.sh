@@ -7,9 +7,9 @@
 source "$(dirname "$0")/lib.sh"
 cd "$root"
 
-# Each list shares a machine, and runs beside the others.
-on_apparmor=(docker vm rootless-docker podman podman-no-cpu podman-keep-id)
-on_selinux=(selinux-docker selinux-podman)
+# Each list shares a machine, and runs beside the others. SELinux is permissive until its own platforms.
+on_apparmor=(docker rootless-docker podman podman-no-cpu podman-keep-id)
+on_selinux=(vm selinux-docker selinux-podman)
 all=("${on_apparmor[@]}" "${on_selinux[@]}" gvisor)
 wanted=("${@:-${all[@]}}")
 for platform in "${wanted[@]}"; do
@@ -24,8 +24,8 @@ usual+='|RawTCPWithHalfClose|SecretsReachOnlyTheServer|OfficialClientCallsATool|
 
 load_env
 work=/var/tmp/mcp-box-platforms-$(short_hash "$root")
-install -d -m 755 "$work" "$work/bin"
-[[ -O $work && ! -L $work ]] || die "$work is another user's; remove it"
+mkdir -m 755 "$work" 2>/dev/null || [[ -O $work && ! -L $work ]] || die "$work is another user's; remove it"
+install -d -m 755 "$work/bin"
 
 clean_up() {
 	[[ -z ${MCP_BOX_DEV_KEEP:-} ]] || return 0
@@ -144,6 +144,7 @@ selinux_suite() {
 
 test_selinux-docker() {
 	as root "setenforce 0; mkdir -p /etc/docker; echo '{\"selinux-enabled\": true}' >/etc/docker/daemon.json"
+	as root 'systemctl try-restart docker.service'
 	load dock docker shell node
 	selinux_suite dock
 }
