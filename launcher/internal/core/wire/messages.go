@@ -8,7 +8,7 @@ import (
 )
 
 // Version changes whenever a launcher and an older guest would disagree.
-const Version = 3
+const Version = 4
 
 // Size limits of one message. Start carries the command, the environment and CA certificates.
 const (
