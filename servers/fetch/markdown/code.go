@@ -26,14 +26,29 @@ func isCodeBlock(n *html.Node) bool {
 	if codeBlocks[n.Data] {
 		return true
 	}
-	if strings.HasPrefix(style(n, "white-space"), "pre") && (blocks[n.Data] || n.Data == "code") {
-		return first(n, tagged("a", "p", "h1", "h2", "h3", "h4", "h5", "h6")) == nil && isMultiline(n)
+	if mode := whiteSpace(n); keepsLines[mode] && mode != "pre-line" && (blocks[n.Data] || n.Data == "code") {
+		return first(n, tagged("a", "p", "li", "th", "h1", "h2", "h3", "h4", "h5", "h6")) == nil && isMultiline(n)
 	}
 	// Doxygen has a <div> for each line.
-	return hasClass(n, "fragment") && slices.ContainsFunc(children(n), isCodeLine)
+	return hasClass(n, "fragment") && slices.ContainsFunc(children(n), isNamedLine)
 }
 
-func isCodeLine(n *html.Node) bool { return hasClass(n, "line", "code-line", "token-line") }
+func isNamedLine(n *html.Node) bool { return hasClass(n, "line", "code-line", "token-line") }
+
+func isCodeLine(n *html.Node) bool {
+	return isNamedLine(n) || hasAttr(n, "data-line") ||
+		blockDisplays[style(n, "display")] || hasClass(n, "block") || stacksChildren(n.Parent)
+}
+
+// stacksChildren reports whether n gives each of its children a row.
+func stacksChildren(n *html.Node) bool {
+	if n == nil {
+		return false
+	}
+	isGrid := style(n, "display") == "grid" || hasClass(n, "grid")
+	hasColumns := style(n, "grid-template-columns") != "" || strings.Contains(attr(n, "class"), "grid-cols-")
+	return isGrid && !hasColumns || style(n, "flex-direction") == "column" || hasClass(n, "flex-col")
+}
 
 func isMultiline(n *html.Node) bool { return strings.Contains(strings.TrimSpace(codeText(n)), "\n") }
 
@@ -46,7 +61,8 @@ func codeText(n *html.Node) string {
 
 type codeWriter struct {
 	bytes.Buffer
-	lineEnded bool // by an element, so a line end in the source would double it
+	lineEnded bool   // by an element, so a line end in the source would double it
+	signs     []byte // for each byte up to the last change: '-', '+' or 0
 }
 
 func (c *codeWriter) children(n *html.Node) {
@@ -56,6 +72,9 @@ func (c *codeWriter) children(n *html.Node) {
 }
 
 func (c *codeWriter) node(n *html.Node) {
+	if sign := changeSign(n); sign != 0 {
+		defer c.noteChange(c.Len(), sign)
+	}
 	switch name := tag(n); {
 	case n.Type == html.TextNode:
 		c.text(n.Data)
@@ -112,14 +131,14 @@ func (r *renderer) codeBlock(n *html.Node) {
 	var code codeWriter
 	for c := range n.ChildNodes() {
 		if headings[tag(c)] {
-			r.fenced(code.String(), languageOf(n))
+			r.fenced(code.listing(), languageOf(n))
 			r.heading(c)
-			code.Reset()
+			code = codeWriter{}
 		} else {
 			code.node(c)
 		}
 	}
-	r.fenced(code.String(), languageOf(n))
+	r.fenced(code.listing(), languageOf(n))
 }
 
 func (r *renderer) fenced(code, language string) {

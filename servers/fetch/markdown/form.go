@@ -7,6 +7,41 @@ import (
 	"golang.org/x/net/html"
 )
 
+var (
+	checkableRoles = setOf("switch checkbox radio menuitemcheckbox menuitemradio")
+	checkMarks     = map[string]string{"true": "[x]", "false": "[ ]", "mixed": "[-]"}
+)
+
+// withState has write give the content of n, and adds whether n is checked and whether it is disabled.
+func (r *renderer) withState(n *html.Node, write func(*html.Node)) {
+	start := len(r.out)
+	check := checkMarks[strings.ToLower(attr(n, "aria-checked"))]
+	if check != "" && checkableRoles[role(n)] && n.Data != "input" {
+		r.pause(space)
+		r.write(check)
+		r.pause(space)
+	}
+	write(n)
+	if len(r.out) > start && isDisabled(n) {
+		r.pause(space)
+		r.write("(disabled)")
+		r.pause(space)
+	}
+}
+
+func isDisabled(n *html.Node) bool {
+	isDisabledSet := func(a *html.Node) bool { return tag(a) == "fieldset" && hasAttr(a, "disabled") }
+	switch {
+	case n.Data == "input" && attr(n, "type") == "checkbox" && enclosing(n, tagged("li")) != nil:
+		return false // every box of a task list is
+	case n.Data == "button" || n.Data == "input" || n.Data == "select":
+		if hasAttr(n, "disabled") || enclosing(n, isDisabledSet) != nil {
+			return true
+		}
+	}
+	return attr(n, "aria-disabled") == "true" || strings.Contains(n.Data, "-") && hasAttr(n, "disabled")
+}
+
 // input writes the state or value of a field.
 func (r *renderer) input(n *html.Node) {
 	var shown string
@@ -14,7 +49,7 @@ func (r *renderer) input(n *html.Node) {
 	case "hidden", "password":
 	case "checkbox", "radio":
 		shown = "[ ]"
-		if hasAttr(n, "checked") {
+		if hasAttr(n, "checked") || attr(n, "aria-checked") == "true" {
 			shown = "[x]"
 		}
 	default:
@@ -38,13 +73,16 @@ func (r *renderer) choices(n *html.Node) {
 	var options []string
 	for _, option := range all(n, tagged("option", "optgroup")) {
 		name := attr(option, "label")
-		switch {
-		case option.Data == "optgroup":
-			name += ":"
-		case hasAttr(option, "selected"):
-			name = cmp.Or(name, text(option)) + " (selected)"
-		default:
-			name = cmp.Or(name, text(option))
+		if option.Data == "optgroup" {
+			options = append(options, name+":")
+			continue
+		}
+		name = cmp.Or(name, text(option))
+		if hasAttr(option, "selected") {
+			name += " (selected)"
+		}
+		if hasAttr(option, "disabled") || tag(option.Parent) == "optgroup" && hasAttr(option.Parent, "disabled") {
+			name += " (disabled)"
 		}
 		options = append(options, name)
 	}

@@ -72,7 +72,7 @@ func (r *renderer) item(n *html.Node, bullet string) {
 	if previous := before(n); r.gap > newLine && (tag(previous) == "li" || tag(previous) == "dt") {
 		r.gap = newLine // even after a paragraph, to keep the list together
 	}
-	r.indented(bullet, strings.Repeat(" ", len(bullet)), func() { r.children(n) })
+	r.indented(bullet, strings.Repeat(" ", len(bullet)), func() { r.withState(n, r.children) })
 }
 
 func intAttr(n *html.Node, key string, fallback int) int {

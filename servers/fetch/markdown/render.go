@@ -12,7 +12,8 @@ import (
 // A renderer writes a tree as Markdown. An element that it does not know gives its content.
 type renderer struct {
 	writer
-	base *url.URL
+	base       *url.URL
+	whiteSpace string // as inherited
 }
 
 var (
@@ -46,14 +47,30 @@ func markOf(n *html.Node) (mark, bool) {
 }
 
 func (r *renderer) children(n *html.Node) {
+	outer := r.whiteSpace
+	r.whiteSpace = cmp.Or(whiteSpace(n), outer)
 	for c := range n.ChildNodes() {
 		r.node(c)
+	}
+	r.whiteSpace = outer
+}
+
+func (r *renderer) textNode(s string) {
+	if !keepsLines[r.whiteSpace] {
+		r.text(s)
+		return
+	}
+	for line := range strings.Lines(s) {
+		r.text(line)
+		if strings.HasSuffix(line, "\n") {
+			r.lineBreak()
+		}
 	}
 }
 
 func (r *renderer) node(n *html.Node) {
 	if n.Type == html.TextNode {
-		r.text(n.Data)
+		r.textNode(n.Data)
 	}
 	if n.Type != html.ElementNode || unseen[n.Data] {
 		return
@@ -124,7 +141,7 @@ func (r *renderer) byTag(n *html.Node) {
 	case formulaTag:
 		r.write(text(n))
 	case "a", "area":
-		r.link(n)
+		r.withState(n, r.link)
 	case "img":
 		r.image(n)
 	case "svg":
@@ -132,13 +149,13 @@ func (r *renderer) byTag(n *html.Node) {
 	case "iframe", "frame", "embed", "object", "video", "audio":
 		r.embedded(n)
 	case "input":
-		r.input(n)
+		r.withState(n, r.input)
 	case "select":
-		r.choices(n)
+		r.withState(n, r.choices)
 	case "progress", "meter":
 		r.gauge(n)
 	default:
-		r.childrenOrLabel(n)
+		r.withState(n, r.childrenOrLabel)
 	}
 }
 
@@ -165,7 +182,7 @@ func (r *renderer) lineBreak() {
 
 // inline returns the content of n as one line, within the marks that are in force.
 func (r *renderer) inline(n *html.Node, lineEnd string) string {
-	inner := &renderer{writer: writer{lineEnd: lineEnd}, base: r.base}
+	inner := &renderer{writer: writer{lineEnd: lineEnd}, base: r.base, whiteSpace: r.whiteSpace}
 	for _, m := range r.marks {
 		if m.open != bold.open { // it would only repeat what a heading says
 			inner.marks = append(inner.marks, mark{open: m.open, close: m.close, once: m.once})
@@ -174,7 +191,7 @@ func (r *renderer) inline(n *html.Node, lineEnd string) string {
 	if m, ok := markOf(n); ok && !headings[n.Data] {
 		inner.marks = append(inner.marks, m)
 	}
-	inner.childrenOrLabel(n)
+	inner.withState(n, inner.childrenOrLabel)
 	inner.closeMarks(0)
 	return string(inner.out)
 }

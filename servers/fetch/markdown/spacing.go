@@ -19,7 +19,22 @@ var (
 	blockDisplays = setOf("block flex grid list-item table table-row")
 	rowRoles      = setOf("row listitem paragraph tabpanel")
 	cellRoles     = setOf("cell gridcell columnheader rowheader tab button option")
+
+	// keepsLines are the values of white-space under which a line end in the source is one on the page.
+	keepsLines = setOf("pre pre-wrap pre-line break-spaces")
 )
+
+// whiteSpace returns the value of white-space that n sets by its style or by a Tailwind class, if any.
+func whiteSpace(n *html.Node) string {
+	mode := style(n, "white-space")
+	for class := range strings.FieldsSeq(attr(n, "class")) {
+		name, ok := strings.CutPrefix(class, "whitespace-")
+		if ok && mode == "" && (keepsLines[name] || name == "normal" || name == "nowrap") {
+			mode = name
+		}
+	}
+	return mode
+}
 
 // gapAround returns what separates n from whatever is on either side.
 func gapAround(n *html.Node) gap {
