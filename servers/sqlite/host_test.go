@@ -163,7 +163,7 @@ func TestReadOnlyMount(t *testing.T) {
 		h.close()
 		var seen []string
 		must(t, f.server.db.read(t.Context(), func(c *sqlite3.Conn) error {
-			r, err := query(c, "SELECT a FROM t", nil, 1, 100)
+			r, err := query(c, "SELECT a FROM t", &binder{}, 1, 100)
 			if seen = append(seen, r.String()); len(seen) == 1 {
 				late := openOnHost(t, path)
 				late.run("UPDATE t SET a = 2; PRAGMA wal_checkpoint")

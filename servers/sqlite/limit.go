@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ var errLimit = errors.New("LIMIT cannot be used in this UPDATE or DELETE; " +
 //
 // and runs it as this does:
 //
-//	DELETE FROM t WHERE (rowid) IN (SELECT rowid FROM t WHERE a ORDER BY c LIMIT 1) RETURNING b
+//	DELETE FROM t WHERE (rowid) IN (SELECT rowid FROM main.t WHERE a ORDER BY c LIMIT 1) RETURNING b
 func rewriteLimit(c *sqlite3.Conn, sql string) (statement, tail string, err error) {
 	if !startsWith(sql, "UPDATE", "DELETE", "WITH") {
 		return "", "", nil
@@ -62,16 +63,19 @@ func rewriteLimit(c *sqlite3.Conn, sql string) (statement, tail string, err erro
 	if len(target) == 0 || joinsTables(assignments) || reorders || selectOnly {
 		return "", "", errLimit
 	}
-	name := target[0]
+	// The SELECT names the schema, or a WITH table of the same name would take the target's place there.
+	var schema string
 	if len(target) > 2 && target[1].is(".") {
-		name = target[2]
+		schema, target = unquote(target[0].text), target[2:]
+	} else {
+		schema = schemaOf(c, unquote(target[0].text))
 	}
-	key, err := rowKey(c, unquote(name.text))
+	key, err := rowKey(c, schema, unquote(target[0].text))
 	if err != nil {
 		return "", "", err
 	}
-	statement = fmt.Sprintf("%s WHERE (%s) IN (SELECT %[2]s FROM %s %s %s) %s",
-		text(head), key, text(target), text(where), text(rest), text(returning))
+	statement = fmt.Sprintf("%s WHERE (%s) IN (SELECT %[2]s FROM %s.%s %s %s) %s",
+		text(head), key, sqlite3.QuoteIdentifier(schema), text(target), text(where), text(rest), text(returning))
 	return statement, sql[tokens[len(tokens)-1].end():], nil
 }
 
@@ -85,15 +89,21 @@ func joinsTables(assignments []token) bool {
 	return false
 }
 
+// schemaOf returns the schema in which SQLite finds a table that is named without one.
+func schemaOf(c *sqlite3.Conn, table string) string {
+	sql := "SELECT schema FROM pragma_table_list(" + sqlite3.Quote(table) + ") WHERE schema = 'temp'"
+	return cmp.Or(firstValue(c, sql), "main")
+}
+
 // rowKey returns the columns that tell a table's rows apart.
-func rowKey(c *sqlite3.Conn, table string) (string, error) {
+func rowKey(c *sqlite3.Conn, schema, table string) (string, error) {
 	stmt, _, err := c.Prepare(`SELECT t.type, t.wr, c.name, c.pk
-		FROM pragma_table_list(?1) AS t, pragma_table_xinfo(?1, t.schema) AS c`)
+		FROM pragma_table_list(?1) AS t, pragma_table_xinfo(?1, t.schema) AS c WHERE t.schema = lower(?2)`)
 	if err != nil {
 		return "", err
 	}
 	defer stmt.Close()
-	if err := stmt.BindText(1, table); err != nil {
+	if err := errors.Join(stmt.BindText(1, table), stmt.BindText(2, schema)); err != nil {
 		return "", err
 	}
 	var primaryKey []string

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/ncruces/go-sqlite3"
 )
@@ -24,13 +26,18 @@ type binder struct {
 	named  map[string]any
 	unused map[string]any
 
-	bound map[int]any // to the last statement, by index
+	bound   map[int]any // to the last statement, by index
+	remarks remarks
 }
 
 func newBinder(params any) (*binder, error) {
 	switch params := params.(type) {
 	case nil:
 		return &binder{}, nil
+	case bool, json.Number:
+		if params == false || params == json.Number("0") { // a model's way to fill in the field
+			return &binder{}, nil
+		}
 	case string:
 		return binderFromText(params)
 	case []any:
@@ -58,6 +65,9 @@ func binderFromText(text string) (*binder, error) {
 }
 
 func (b *binder) bind(stmt *sqlite3.Stmt) error {
+	if stmt.BindCount() > 0 && !stmt.ReadOnly() && b.holdsRows(stmt) && !usesJSON(stmt.SQL()) {
+		return errRows
+	}
 	b.bound = map[int]any{}
 	for _, i := range bindOrder(stmt) {
 		value, err := b.next(stmt.BindName(i))
@@ -69,7 +79,48 @@ func (b *binder) bind(stmt *sqlite3.Stmt) error {
 			return err
 		}
 	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(b.bound)), isArray) &&
+		(!usesJSON(stmt.SQL()) || inOnePlaceholder().MatchString(stmt.SQL())) {
+		b.remarks.add("An array in params was bound as one value, its JSON text. " + listAdvice)
+	}
 	return nil
+}
+
+const listAdvice = "To match any of its items, write IN (SELECT value FROM json_each(?))."
+
+var errRows = errors.New("params looks like a list of rows, but a statement runs once, with one value for each " +
+	"placeholder. For several rows, write VALUES (?, ?), (?, ?) or repeat the statement, with one flat array. " +
+	"To store an array as JSON, write json(?). " + listAdvice)
+
+var (
+	jsonSyntax       = lazyRegexp(`(?i)\bjsonb?(_\w+)?\s*\(|->`)
+	inOnePlaceholder = lazyRegexp(`(?i)\bIN\s*\(\s*[?:@$]\w*\s*\)`)
+)
+
+// lazyRegexp keeps compiling out of the server's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
+func usesJSON(sql string) bool { return jsonSyntax().MatchString(sql) }
+
+func isArray(value any) bool {
+	_, ok := value.([]any)
+	return ok
+}
+
+// holdsRows reports whether params has the form that Python's executemany takes: nothing but arrays, or objects
+// with a value for the statement's first :name.
+func (b *binder) holdsRows(stmt *sqlite3.Stmt) bool {
+	name := strings.TrimLeft(stmt.BindName(1), ":@$")
+	for _, value := range b.list {
+		object, _ := value.(map[string]any)
+		_, hasName := object[name]
+		if !isArray(value) && (!hasName || name == "blob") {
+			return false
+		}
+	}
+	return len(b.list) > 0
 }
 
 // bindOrder returns the indexes of the placeholders in the order in which they take values. To SQLite $2 and $1 are

@@ -42,17 +42,13 @@ func authorizeRead(action sqlite3.AuthorizerActionCode, name, argument, _, _ str
 }
 
 // query runs one reading statement.
-func query(c *sqlite3.Conn, sql string, params any, maxRows, maxBytes int) (r rows, err error) {
+func query(c *sqlite3.Conn, sql string, values *binder, maxRows, maxBytes int) (r rows, err error) {
 	defer func() {
 		// A function that writes, such as optimize, is stopped only by query_only.
 		if errors.Is(err, sqlite3.AUTH) || errors.Is(err, sqlite3.ExtendedErrorCode(sqlite3.READONLY)) {
 			err = errNotARead
 		}
 	}()
-	values, err := newBinder(params)
-	if err != nil {
-		return r, err
-	}
 	stmt, tail, err := c.Prepare(sql)
 	if err != nil {
 		return r, err
@@ -87,11 +83,15 @@ func (s *server) readQuery(ctx context.Context, a queryArgs) ([]string, error) {
 	}
 	var r rows
 	var notes remarks
+	var values *binder
 	err = s.db.read(ctx, func(c *sqlite3.Conn) (err error) {
 		if err := notes.watchQuotes(c, sql); err != nil {
 			return err
 		}
-		r, err = query(c, sql, a.Params, s.maxRows, serve.MaxText)
+		if values, err = newBinder(a.Params); err != nil {
+			return err
+		}
+		r, err = query(c, sql, values, s.maxRows, serve.MaxText)
 		return err
 	})
 	if err != nil {
@@ -101,7 +101,8 @@ func (s *server) readQuery(ctx context.Context, a queryArgs) ([]string, error) {
 	if lower := strings.ToLower(sql); strings.Contains(lower, "sqlite_") || strings.Contains(lower, "pragma") {
 		notes = append(notes, s.db.blankNote()...)
 	}
-	return slices.Concat([]string{r.String()}, r.notes(s.howToPage(r)), notes, s.db.staleNote()), nil
+	return slices.Concat([]string{r.String()}, r.notes(s.howToPage(r)), notes, values.remarks,
+		s.db.staleNote()), nil
 }
 
 // howToPage advises a LIMIT, with which SQLite sorts only the rows that it needs. It is one

@@ -27,6 +27,8 @@ var tableSections = []section{
 var describeSections = []section{
 	// Unlike table_info, table_xinfo includes generated columns.
 	{"", `SELECT cid, name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?1) WHERE hidden != 1`},
+	{"Generated columns, which cannot be written:\n", `SELECT name, iif(hidden = 3, 'STORED', 'VIRTUAL') AS kind
+		FROM pragma_table_xinfo(?1) WHERE hidden > 1`},
 	{"Indexes:\n", `SELECT name, "unique", origin, partial,
 		(SELECT group_concat(coalesce(name, '(expression)'), ', ' ORDER BY seqno)
 			FROM pragma_index_info(i.name)) AS columns,
@@ -64,7 +66,7 @@ func (s *server) report(ctx context.Context, sections []section, params []any) (
 		blocks = nil
 		room := serve.MaxText - len(sections)*leastRoom
 		for i, section := range sections {
-			r, err := query(c, section.sql, params, math.MaxInt, max(room, leastRoom))
+			r, err := query(c, section.sql, &binder{list: params}, math.MaxInt, max(room, leastRoom))
 			if err != nil {
 				return err
 			}

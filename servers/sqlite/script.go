@@ -33,6 +33,7 @@ type script struct {
 	affected      int64
 	schemaChanged bool
 	returned      *rows // by the last statement that has columns
+	returning     bool  // that statement was a write
 	remarks       remarks
 
 	schemaVersion string // when the transaction began
@@ -156,7 +157,7 @@ func (s *script) step(stmt *sqlite3.Stmt, sql string) error {
 		if s.returned != nil && len(s.returned.lines) > 0 {
 			s.remarks.add("Several statements returned rows, and only those of the last are shown.")
 		}
-		s.returned = &r
+		s.returned, s.returning = &r, !stmt.ReadOnly()
 	}
 	if !stmt.ReadOnly() && startsWith(sql, "INSERT", "REPLACE", "UPDATE", "DELETE", "WITH") {
 		s.affected += s.conn.Changes()

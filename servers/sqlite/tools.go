@@ -51,7 +51,10 @@ func describeParams(s *jsonschema.Schema) {
 	s.Properties["params"] = &jsonschema.Schema{
 		Description: "Values to bind: an array for ? placeholders, or an object for :name placeholders, " +
 			"or either as JSON text",
-		AnyOf: []*jsonschema.Schema{{Type: "array", Items: value}, {Type: "object"}, {Type: "string"}},
+		// Numbers and booleans get as far as newBinder, which takes 0 and false for none and explains the others.
+		AnyOf: []*jsonschema.Schema{
+			{Type: "array", Items: value}, {Type: "object"}, {Type: "string"}, {Type: "number"}, {Type: "boolean"},
+		},
 	}
 }
 

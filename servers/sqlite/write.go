@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ncruces/go-sqlite3"
 )
@@ -61,10 +62,13 @@ func (s *server) writeQuery(ctx context.Context, a queryArgs) ([]string, error) 
 		getMore := "Every change was made, so do not repeat the call; read_query shows the rest."
 		if isOneSelect(sql) {
 			getMore = s.howToPage(*r)
+		} else if sc.returning {
+			getMore = "Every change was made, so do not repeat the call. The rest of what RETURNING gave was not " +
+				"kept: a query shows the table as it is now, without deleted rows or earlier values."
 		}
 		blocks = append(append(blocks, returned+r.String()), r.notes(getMore)...)
 	}
-	return append(blocks, sc.remarks...), nil
+	return slices.Concat(blocks, sc.remarks, sc.values.remarks), nil
 }
 
 // createTable runs nothing but definitions, so that a user who hides

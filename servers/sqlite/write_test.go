@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -31,7 +32,9 @@ func TestWritesCommit(t *testing.T) {
 	}
 	equal(t, startIn(t, f.dir).read("SELECT sum(a) a FROM t"), `[{"a":10}]`)
 	contains(t, f.write("PRAGMA journal_mode=WAL; CREATE TABLE w(a)"), `"journal_mode":"wal"`)
-	contains(t, f.write(counting+"INSERT INTO u SELECT i FROM n LIMIT 1500 RETURNING a"), `"affected_rows":1500`, `{"a":1000}]`, "do not repeat")
+	contains(t, f.write(counting+"INSERT INTO u SELECT i FROM n LIMIT 1500 RETURNING a"),
+		`"affected_rows":1500`, `{"a":1000}]`,
+		"do not repeat", "was not kept")
 	equal(t, f.read("SELECT count(*) a FROM u"), `[{"a":1500}]`)
 	equal(t, listing(t, f.dir), "db.sqlite")
 }
@@ -185,4 +188,43 @@ func TestMemo(t *testing.T) {
 		contains(t, c.Fail("append_insight", args{"insight": strings.Repeat("x", serve.MaxText)}), "room for only")
 		equal(t, memo(), "Insights:\n\n- sales rose\n- costs fell\n")
 	})
+}
+
+func TestLimitIsNotMisledByATableOfTheSameName(t *testing.T) {
+	for sql, want := range map[string]string{
+		"WITH t AS (SELECT * FROM main.t WHERE a > 1) DELETE FROM t LIMIT 1":                                  "2,3",
+		"WITH T AS (SELECT 2 a) UPDATE t SET a = 0 WHERE t.a IN t LIMIT 1":                                    "1,0,3",
+		"CREATE TEMP TABLE t(k PRIMARY KEY) WITHOUT ROWID; DELETE FROM t LIMIT 1; DELETE FROM MAIN.t LIMIT 2": "3",
+	} {
+		f := start(t, "CREATE TABLE t(a); INSERT INTO t VALUES (1), (2), (3)")
+		f.write(sql)
+		equal(t, f.read("SELECT group_concat(a) a FROM t"), `[{"a":"`+want+`"}]`)
+	}
+}
+
+func TestArraysInParams(t *testing.T) {
+	f := start(t, "CREATE TABLE t(a, b)")
+	call := func(sql, params string) args { return args{"query": sql, "params": json.RawMessage(params)} }
+	for sql, params := range map[string]string{
+		"INSERT INTO t VALUES (?, ?)":   `[["p","q"],["r","s"]]`,
+		"INSERT INTO t VALUES (:a, :b)": `[{"a":1,"b":2},{"a":3,"b":4}]`,
+		"DELETE FROM t WHERE a IN (?)":  `[[1,2]]`,
+	} {
+		contains(t, f.Fail("write_query", call(sql, params)), "list of rows")
+	}
+	equal(t, f.OK("write_query", call("INSERT INTO t VALUES (json(?), json(?))", `[[1],[2]]`)), `[{"affected_rows":1}]`)
+	contains(t, f.OK("write_query", call("INSERT INTO t VALUES (?, ?)", `[1,[2]]`)), "its JSON text")
+	contains(t, f.OK("read_query", call("SELECT a FROM t WHERE a IN (?)", `[[1,2]]`)), "json_each")
+	equal(t, f.OK("read_query", call("SELECT a FROM t WHERE a IN (SELECT value FROM json_each(?))", `[[1,2]]`)),
+		`[{"a":1}]`)
+	for _, none := range []string{"0", "false"} {
+		equal(t, f.OK("read_query", call("SELECT count(*) n FROM t", none)), `[{"n":2}]`)
+	}
+	contains(t, f.Fail("read_query", call("SELECT ?", "7")), "params must be an array")
+}
+
+func TestGeneratedColumnsAreNamed(t *testing.T) {
+	f := start(t, "CREATE TABLE t(a, b AS (a + 1), c AS (a + 2) STORED)")
+	contains(t, f.OK("describe_table", args{"table_name": "t"}),
+		"cannot be written:\n"+`[{"name":"b","kind":"VIRTUAL"},`+"\n"+`{"name":"c","kind":"STORED"}]`)
 }
