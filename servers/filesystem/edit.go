@@ -30,6 +30,15 @@ type editArgs struct {
 	Encoding string `json:"encoding,omitempty" jsonschema:"Such as windows-1252. Needed only when a result asks for it"`
 }
 
+const dryRunNote = "This was a dry run: nothing was written. Call again without dryRun to make these edits."
+
+func (a editArgs) note() string {
+	if a.DryRun {
+		return dryRunNote
+	}
+	return ""
+}
+
 func (s *server) edit(ctx context.Context, a editArgs) (string, error) {
 	p, err := s.resolve(a.Path)
 	if err != nil {

@@ -19,6 +19,7 @@ const maxGlobLength = 4096
 type glob struct {
 	choices [][]namePattern // one for each expansion of the braces, split at the slashes
 	negated bool
+	base    string // for an absolute glob, what comes before each relative path
 }
 
 func parseGlob(text string) (glob, error) {
@@ -81,7 +82,7 @@ func folded(s string) string {
 }
 
 func (g glob) match(rel string) bool {
-	rel = folded(rel)
+	rel = folded(g.base + rel)
 	return slices.ContainsFunc(g.choices, func(names []namePattern) bool { return matchPath(names, rel) }) != g.negated
 }
 
@@ -113,24 +114,12 @@ func (g glob) depth() (deepest int) {
 		if g.negated || slices.ContainsFunc(names, namePattern.anyDepth) {
 			return math.MaxInt
 		}
-		deepest = max(deepest, len(names))
+		deepest = max(deepest, len(names)-strings.Count(g.base, "/"))
 	}
 	return deepest
 }
 
 type globs []glob
-
-func parseGlobs(texts []string) (globs, error) {
-	var all globs
-	for _, text := range texts {
-		g, err := parseGlob(text)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, g)
-	}
-	return all, nil
-}
 
 func (all globs) match(rel string) bool {
 	return slices.ContainsFunc(all, func(g glob) bool { return g.match(rel) })

@@ -47,22 +47,11 @@ func (a grepArgs) flags() []string {
 	return append(flags, "-")
 }
 
-func (a grepArgs) files() (glob, error) {
-	if strings.Contains(a.Glob, "/") {
-		return parseGlob(a.Glob)
-	}
-	if strings.TrimSpace(a.Glob) == "" {
-		return parseGlob("**")
-	}
-	g, err := parseGlob(a.Glob)
-	return g.atAnyDepth(), err
-}
-
 // A contentSearch reads files as read_text_file does, and pours their text into one ripgrep. So lines have the same
 // numbers in both tools, no line is too long to hold, and what is left out is known.
 type contentSearch struct {
 	grepArgs
-	wanted  glob
+	wanted  *selection
 	feed    *feed
 	omitted omissions
 }
@@ -71,11 +60,11 @@ func (s *server) searchContent(ctx context.Context, a grepArgs) (string, error) 
 	if err := a.validate(); err != nil {
 		return "", err
 	}
-	wanted, err := a.files()
+	p, err := s.resolve(a.Path)
 	if err != nil {
 		return "", err
 	}
-	p, err := s.resolve(a.Path)
+	wanted, err := s.selectFiles(p, a.Glob)
 	if err != nil {
 		return "", err
 	}
@@ -124,6 +113,9 @@ func (s *server) searchContent(ctx context.Context, a grepArgs) (string, error) 
 		return "", rgErr
 	case pourErr != nil:
 		return "", pourErr
+	case info.IsDir() && !wanted.matched && strings.TrimSpace(a.Glob) != "":
+		note += remark("The glob selected no file, so nothing was searched. One with a / is matched from %s.%s",
+			brief(p.String()), bracketAdvice(a.Glob))
 	}
 	return found.String() + search.omitted.String() + note, nil
 }

@@ -82,8 +82,7 @@ func TestSearchSaysWhatItLeftOut(t *testing.T) {
 	must(t, err)
 	must(t, os.Chmod(f.dir+"/plain/a", 0))
 	search := contentSearch{grepArgs: grepArgs{IncludeIgnored: true}, feed: newFeed(nopCloser{io.Discard})}
-	search.wanted, err = search.files()
-	must(t, err)
+	search.wanted = &selection{}
 	equal(t, withoutPrivileges(func() error {
 		_, err := search.pourDirectory(t.Context(), place{s.roots[0], "plain"})
 		return err

@@ -40,7 +40,11 @@ func bothSides(t *testing.T, content files) (ours, reference side) {
 
 var varying = regexp.MustCompile(`\w{3} \w{3} \d\d \d{4} \d\d:\d\d:\d\d GMT\+0000 \(Coordinated Universal Time\)|unknown|: Error - [^\\"]*`)
 
-// answer returns a whole result as JSON, without times and the wording of errors.
+// advice matches, in JSON, what only this server adds after a search that found nothing and after a dry run.
+var advice = regexp.MustCompile(`(` + noMatches + `)\\n\\n\[[^"]*\]|,\{"type":"text","text":"` + dryRunNote +
+	`"\}|,"note":"` + dryRunNote + `"`)
+
+// answer returns a whole result as JSON, without times, advice and the wording of errors.
 func (s side) answer(t *testing.T, tool string, a args) string {
 	res, err := s.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: a})
 	must(t, err)
@@ -49,6 +53,7 @@ func (s side) answer(t *testing.T, tool string, a args) string {
 	}
 	data, err := json.Marshal([]any{res.Content, res.StructuredContent})
 	must(t, err)
+	data = advice.ReplaceAll(data, []byte("$1"))
 	return varying.ReplaceAllString(strings.ReplaceAll(string(data), s.dir, "DIR"), "...")
 }
 

@@ -49,7 +49,11 @@ func (rg *ripgrep) wait() error {
 	switch {
 	case err == nil || rg.cmd.ProcessState.ExitCode() == 1:
 		return nil
+	case strings.Contains(complaint, "is not allowed in a regex"):
+		return errors.New("a pattern is matched within one line, so it cannot hold a line end; " +
+			"search for one of the lines, and pass contextLines to see those around it")
 	case complaint != "":
+		complaint, _, _ = strings.Cut(complaint, "\n\nConsider enabling") // flags that the tool does not offer
 		return errors.New(complaint)
 	}
 	return fmt.Errorf("ripgrep: %w", err)

@@ -22,11 +22,11 @@ func (s *server) searchFiles(ctx context.Context, a searchArgs) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	wanted, err := parseGlob(a.Pattern)
+	wanted, err := s.globIn(p, a.Pattern)
 	if err != nil {
 		return "", err
 	}
-	excluded, err := parseGlobs(a.ExcludePatterns)
+	excluded, err := s.globsIn(p, a.ExcludePatterns)
 	if err != nil {
 		return "", err
 	}
@@ -44,5 +44,5 @@ func (s *server) searchFiles(ctx context.Context, a searchArgs) (string, error) 
 		}
 		return nil
 	})
-	return out.result(noMatches) + note, err
+	return out.result(noMatches+noMatchNote(a.Pattern, p)) + note, err
 }

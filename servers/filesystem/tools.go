@@ -92,7 +92,7 @@ func (s *server) addWriters(m *serve.Server) {
 type textHandler[In any] = func(context.Context, In) (string, error)
 
 // addText offers a tool that answers as the reference server's do: with one
-// text block, repeated as structured content.
+// text block, repeated as structured content. Arguments with a note method add a note to it.
 func addText[In any](m *serve.Server, h textHandler[In], t serve.Tool) {
 	t.OutputSchema = contentSchema(&jsonschema.Schema{Type: "string"})
 	serve.AddTool(m, t, func(ctx context.Context, in In) (*mcp.CallToolResult, error) {
@@ -102,6 +102,9 @@ func addText[In any](m *serve.Server, h textHandler[In], t serve.Tool) {
 		}
 		result := serve.Text(text)
 		result.StructuredContent = map[string]string{"content": text}
+		if noted, ok := any(in).(interface{ note() string }); ok {
+			serve.AddNote(result, noted.note())
+		}
 		return result, nil
 	})
 }

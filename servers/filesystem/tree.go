@@ -26,7 +26,7 @@ func (s *server) tree(ctx context.Context, a treeArgs) (string, error) {
 			patterns = append(patterns, "**/"+strings.TrimSuffix(pattern, "/"))
 		}
 	}
-	excluded, err := parseGlobs(patterns)
+	excluded, err := s.globsIn(p, patterns)
 	if err != nil {
 		return "", err
 	}

@@ -28,6 +28,10 @@ func (s *server) write(ctx context.Context, a writeArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if namesDirectory(a.Path) {
+		return "", fmt.Errorf("nothing was written: %s names a directory; add the file's name, "+
+			"or call create_directory", a.Path)
+	}
 	err = untilFresh(func() error {
 		old, err := lock(ctx, p)
 		if err == nil {
@@ -45,6 +49,12 @@ func (s *server) write(ctx context.Context, a writeArgs) (string, error) {
 		return "", explainWrite(err, p)
 	}
 	return "Successfully wrote to " + a.Path + s.ifTemporary(p), nil
+}
+
+// namesDirectory reports whether path has an ending that only a directory's can have. Resolving it drops that.
+func namesDirectory(path string) bool {
+	path = unwrap(path)
+	return strings.HasSuffix(path, "/") || strings.HasSuffix(path, "/.")
 }
 
 // ifTemporary returns a note if a change to p ends with the sandbox.
@@ -170,8 +180,13 @@ func (s *server) move(ctx context.Context, a moveArgs) (string, error) {
 	}
 	defer unlock()
 	// Checked under the lock, as another sandbox may have moved it first.
-	if _, err := from.root.Lstat(from.rel); err != nil {
+	info, err := from.root.Lstat(from.rel)
+	if err != nil {
 		return "", explain(err, from)
+	}
+	if namesDirectory(a.Destination) && !info.IsDir() {
+		return "", fmt.Errorf("nothing was moved: %s names a directory; give the full new path, such as %s, "+
+			"after create_directory if need be", a.Destination, to.join(from.base()))
 	}
 	moved := fmt.Sprintf("Successfully moved %s to %s", a.Source, a.Destination) + temporary
 	switch err := renameNoReplace(from, to); {

@@ -66,7 +66,7 @@ func TestFailedEditsWriteNothing(t *testing.T) {
 	} {
 		contains(t, f.Fail("edit_file", edits("a", "first", "1", old, "x")), want, "edit 2 of 2")
 	}
-	contains(t, f.OK("edit_file", with(edits("a", "first", "1"), "dryRun", true)), "-first\n+1\n")
+	contains(t, f.OK("edit_file", with(edits("a", "first", "1"), "dryRun", true)), "-first\n+1\n", "nothing was written")
 	equal(t, f.onDisk("a"), content)
 }
 
@@ -219,4 +219,14 @@ func TestEveryRevision(t *testing.T) {
 		must(t, err)
 		equal(t, servetest.Connect(t, s.tools(), revision).OK("read_text_file", args{"path": "a"}), "text")
 	})
+}
+
+func TestAFileIsNotGivenADirectorysPath(t *testing.T) {
+	f := start(t, files{"a": "1", "dir/b": "2"})
+	for _, path := range []string{"new/", "new/.", "a/"} {
+		contains(t, f.Fail("write_file", args{"path": path, "content": "x"}), "names a directory")
+		contains(t, f.Fail("move_file", args{"source": "dir/b", "destination": path}), "names a directory")
+	}
+	f.OK("move_file", args{"source": "dir", "destination": "new/"})
+	equal(t, f.onDisk("a")+f.onDisk("new/b"), "12")
 }
