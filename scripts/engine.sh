@@ -110,9 +110,14 @@ configure_podman() {
 	engine+=(system service --time 0 "unix://$socket")
 }
 
+close_socket() { chown "$owner:$group" "$socket" && chmod 660 "$socket"; }
+
 start() {
-	if running && answers; then return; fi
 	check_group_is_unused
+	if running && answers; then
+		[[ -L $socket ]] || close_socket
+		return
+	fi
 	# A Docker that crashed needs its runtime files to find, and end, the containers that it left.
 	if [[ $1 != docker || ! -d $run ]] || running || ! mountpoint -q "$dir/netns"; then
 		stop
@@ -129,8 +134,7 @@ start() {
 	echo $! >"$dir/pid"
 	for _ in {1..600}; do
 		if answers; then
-			chown "$owner:$group" "$socket"
-			chmod 660 "$socket"
+			close_socket
 			return
 		fi
 		kill -0 $! 2>/dev/null || break

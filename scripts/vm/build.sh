@@ -19,17 +19,18 @@ packages=(
 	catatonit netavark selinux-utils policycoreutils
 )
 cache=/var/cache/mcp-box-vm
-base=$cache/packages-$(short_hash "${packages[*]}")
+base=$cache/private/packages-$(short_hash "${packages[*]}")
 machine=$cache/machine-$(short_hash "$base$(cat "$root/scripts/vm/configure.sh")")
 
 [[ $(uname -m) == x86_64 ]] || die "the test machine is x86-64, and is set up by running its programs; use such a host"
 need mmdebstrap:mmdebstrap mkfs.ext4:e2fsprogs ssh-keygen:openssh-client \
 	/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring
 mkdir -p "$cache"
+install -d -m 700 "$cache/private" # an unpacked system has setuid programs, which no update reaches
 
 if [[ ! -d $base ]]; then
 	say "installing Debian for the test machine"
-	rm -rf --one-file-system "$cache"/packages-*
+	rm -rf --one-file-system "$cache"/private/packages-*
 	# A mirror that is a cache may serve an index past its date. The policy is only unpacked: see configure.sh.
 	# shellcheck disable=SC2016 # mmdebstrap's shell expands $1
 	mmdebstrap --quiet --variant=apt --aptopt='Acquire::Check-Valid-Until "false"' \
@@ -43,7 +44,7 @@ if [[ ! -d $machine ]]; then
 	say "setting up the test machine"
 	rm -rf --one-file-system "$cache"/machine-*
 	work=$machine.partial
-	mkdir "$work"
+	mkdir -m 700 "$work"
 	cp -a "$base" "$work/root"
 	ssh-keygen -q -t ed25519 -N '' -C '' -f "$work/key"
 	cp "$work/key.pub" "$root/scripts/vm/configure.sh" "$work/root/root/"
@@ -52,6 +53,7 @@ if [[ ! -d $machine ]]; then
 	cp "$work"/root/boot/vmlinuz-* "$work/vmlinuz"
 	mkfs.ext4 -q -d "$work/root" "$work/disk" 12G >&2
 	rm -rf --one-file-system "$work/root"
+	chmod 755 "$work"
 	mv "$work" "$machine"
 fi
 echo "$machine"

@@ -17,6 +17,8 @@ useradd --create-home --uid 1002 --shell /bin/bash pod
 put /etc/ssh/sshd_config.d/test.conf 'AuthorizedKeysFile /etc/ssh/key.pub' 'LoginGraceTime 0' 'MaxStartups 100'
 install -m 644 key.pub /etc/ssh/key.pub
 
+ln -s /usr/bin/docker /usr/share/docker.io/contrib/docker # where the rootless set-up looks for it
+
 put /etc/hostname machine
 put /etc/hosts '127.0.0.1 localhost machine'
 put /etc/fstab '/dev/nvme0n1 / ext4 defaults 0 0'

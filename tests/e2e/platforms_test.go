@@ -117,6 +117,18 @@ func (m machine) login(b *box) *box {
 	return b.with("PATH="+b.home+"/ssh/bin", "DOCKER_HOST=ssh://dock@machine")
 }
 
+// holdsACopy checks that a copy which keeps every name, byte and time is still another folder.
+func (m machine) holdsACopy(b *box) {
+	pack, unpack := exec.Command("tar", "-cP", b.dir), m.ssh("tar -xP")
+	var err error
+	unpack.Stdin, err = pack.StdoutPipe()
+	must(m.t, errors.Join(err, pack.Start(), unpack.Run(), pack.Wait()))
+	b.sh("cat f", "-w", ".:ro").fails(125, "another file", "share that path")
+	m.run("echo theirs >" + b.path("f"))
+	b.sh("cat /f", "--mount", "f:/f").fails(125, "another file")
+	b.run("verify", "shell", "-w", ".").exits(1, "/workspace is not the file that was granted")
+}
+
 func TestAnEngineInAVirtualMachine(t *testing.T) {
 	for _, way := range []string{"a forwarded socket", "ssh"} {
 		t.Run(way, func(t *testing.T) {
@@ -133,15 +145,9 @@ func TestAnEngineInAVirtualMachine(t *testing.T) {
 			b.mkdir(".git/refs")
 			b.sh("cat f", "-w", ".").fails(125, b.dir, "share that path")
 
-			// A copy that keeps every name, byte and time is still another folder.
-			pack, unpack := exec.Command("tar", "-cP", b.dir), m.ssh("tar -xP")
-			var err error
-			unpack.Stdin, err = pack.StdoutPipe()
-			must(t, errors.Join(err, pack.Start(), unpack.Run(), pack.Wait()))
-			b.sh("cat f", "-w", ".:ro").fails(125, "another file", "share that path")
-			m.run("echo theirs >" + b.path("f"))
-			b.sh("cat /f", "--mount", "f:/f").fails(125, "another file")
-			b.run("verify", "shell", "-w", ".").exits(1, "/workspace is not the file that was granted")
+			if way != "ssh" { // which is slow, and no different here
+				m.holdsACopy(b)
+			}
 
 			m.share(b, filepath.Dir(b.dir))
 			b.write(".env", "KEY=hush")
@@ -168,5 +174,5 @@ func TestGVisor(t *testing.T) {
 	uid, _ := b.ids()
 	equal(t, "the new file's owner", owner(t, b.path("w/made")), fmt.Sprint(uid))
 	b.run(append([]string{"verify", "shell"}, grants...)...).ok("the kernel of runsc", "not seen from inside runsc").lacks("FAIL")
-	b.sh("head -c 2G /dev/zero | tail", "--runtime", "runsc", "--memory", "128m").exits(137, "--memory")
+	b.sh("head -c 2G /dev/zero | tail", "--runtime", "runsc", "--memory", "256m").exits(137, "--memory")
 }

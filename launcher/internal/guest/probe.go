@@ -73,7 +73,12 @@ func mounts() (table []wire.Mount) {
 		if unix.Stat(m.Path, &stat) == nil {
 			m.Device, m.Inode, m.Owner = stat.Dev, stat.Ino, int(stat.Uid)
 		}
-		m.Unreadable, m.Unwritable = unix.Access(m.Path, unix.R_OK) != nil, unix.Access(m.Path, unix.W_OK) != nil
+		var enter uint32
+		if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			enter = unix.X_OK
+		}
+		m.Unreadable = unix.Access(m.Path, unix.R_OK|enter) != nil
+		m.Unwritable = unix.Access(m.Path, unix.W_OK|enter) != nil
 		label := make([]byte, 256)
 		if n, err := unix.Getxattr(m.Path, "security.selinux", label); err == nil {
 			m.ForContainers = strings.HasSuffix(strings.TrimRight(string(label[:n]), "\x00"), ":container_file_t:s0")
@@ -89,6 +94,10 @@ func digests(paths []string) []string {
 		if file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 			all[i] = wire.Digest(file)
 			_ = file.Close()
+		} else if info, err := os.Stat(path); err == nil {
+			all[i] = wire.Outline(info)
+		} else if errors.Is(err, unix.EACCES) {
+			all[i] = wire.Unreachable
 		}
 	}
 	return all

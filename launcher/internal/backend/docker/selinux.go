@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -35,19 +34,27 @@ func labelOwnFiles(mounts []policy.Mount) error {
 		if own == "" || !policy.Within(m.Source, own) || strings.HasSuffix(labelOf(m.Source), ":"+sharedLabel) {
 			continue
 		}
-		var paths []string
-		_ = filepath.WalkDir(m.Source, func(path string, _ fs.DirEntry, _ error) error {
-			paths = append(paths, path)
-			return nil
-		})
-		for _, path := range slices.Backward(paths) { // the top comes last, since it stands for all
-			if err := relabel(path); err != nil {
-				return fmt.Errorf("cannot give %s the SELinux label for containers: %w; "+
-					"set XDG_STATE_HOME to a folder of yours on a local disk", path, err)
-			}
+		if err := relabelTree(m.Source); err != nil {
+			return fmt.Errorf("cannot give %s the SELinux label for containers: %w; "+
+				"set XDG_STATE_HOME to a folder of yours on a local disk", m.Source, err)
 		}
 	}
 	return nil
+}
+
+// relabelTree reaches each file through its open folder, so that no link leads it elsewhere.
+// A folder comes after its files, since its label stands for theirs.
+func relabelTree(path string) error {
+	if dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0); err == nil {
+		defer dir.Close()
+		names, _ := dir.Readdirnames(-1)
+		for _, name := range names {
+			if err := relabelTree(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)); err != nil {
+				return err
+			}
+		}
+	}
+	return relabel(path)
 }
 
 func labelOf(path string) string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kballard/go-shellquote"
 
@@ -46,7 +47,12 @@ func (b *Box) checkHello() error {
 }
 
 // OwnKernel reports whether the sandbox has a runtime such as gVisor, whose kernel stands in for a seccomp filter.
-func (b *Box) OwnKernel() bool { return b.policy.Runtime.Value != "" && !b.mounted.SameKernel }
+// In a virtual machine every runtime has another kernel than ours, so the usual ones are known by name.
+func (b *Box) OwnKernel() bool {
+	runtime := b.policy.Runtime.Value
+	isUsual := func(name string) bool { return strings.Contains(runtime, name) }
+	return runtime != "" && !b.mounted.SameKernel && !slices.ContainsFunc([]string{"runc", "crun", "youki", "nvidia"}, isUsual)
+}
 
 // checkMounts fills in b.mounted, and returns the reason not to start, if there is one.
 func (b *Box) checkMounts() (refusal error) {
@@ -62,10 +68,16 @@ func (b *Box) checkMounts() (refusal error) {
 	fix := "check the permissions, and that no link in the image is in the way"
 	if !b.mounted.SameKernel {
 		unshared, err := b.hold.Unshared(b.look)
+		for tries := 1; tries < 3 && len(unshared) > 0 && err == nil; tries++ { // a file may be changing
+			unshared, err = b.hold.Unshared(b.look)
+		}
 		b.mounted.Missing, refusal = append(unshared, b.mounted.Missing...), cmp.Or(refusal, err)
 		fix = "the engine has another kernel, so " + ShareAdvice
 	}
 	if missing := b.mounted.Missing; len(missing) > 0 && refusal == nil {
+		if why, _ := b.whyUnusable(missing[0]); why != "" && !b.mounted.SameKernel {
+			fix = why + "; or else " + fix
+		}
 		return fmt.Errorf("the sandbox does not have %s at %s, but another file or none that its user can reach; %s",
 			missing[0].Source, missing[0].Target, fix)
 	}

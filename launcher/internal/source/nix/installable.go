@@ -28,7 +28,9 @@ func (i installable) String() string { return strings.TrimSuffix(i.flake+"#"+i.a
 
 // isFixed reports whether the flake is named by its commit or by the hash of its contents.
 func (i installable) isFixed() bool {
-	const beforeCommit = `^(github|gitlab|sourcehut):[^/?]+/[^/?]+/|^(flake:)?\w[\w-]*/|[?&]rev=`
+	// Nix checks no rev= of a path or a tarball.
+	const forge, name = `^(github|gitlab|sourcehut):[^/?]+/[^/?]+`, `^(flake:)?\w[\w-]*`
+	const beforeCommit = `(` + forge + `|` + name + `)/|(` + forge + `[^?]*|` + name + `|^(git|hg)[+:][^?]*)\?(.*&)?rev=`
 	return regexp.MustCompile(`(` + beforeCommit + `)[0-9a-f]{40}($|[?&])|[?&]narHash=sha256-`).MatchString(i.flake)
 }
 

@@ -47,7 +47,7 @@ func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
 }
 
 func (e evidence) checks() []Check {
-	p, h := e.policy, e.Hello
+	p, h, f := e.policy, e.Hello, e.Findings
 	user := policy.User{UID: h.UID, GID: h.GID}
 	return slices.Concat([]Check{
 		e.readOnlyRoot(),
@@ -57,7 +57,8 @@ func (e evidence) checks() []Check {
 		{"user", user == p.User.Value, user.String()},
 		e.mounts(), e.protected(),
 	}, e.hidden(), []Check{
-		e.tmp(), e.interfaces(), e.limit(e.memory()), e.limit(e.pids()), e.limit(e.cpus()), e.grants(),
+		e.tmp(), e.interfaces(),
+		e.limit(e.memory(), f.Memory > 0), e.limit(e.pids(), f.Pids > 0), e.limit(e.cpus(), f.CPUs > 0), e.grants(),
 	})
 }
 
@@ -79,12 +80,12 @@ func (e evidence) seccomp() Check {
 }
 
 // limit amends a check that failed. Inside a runtime with its own kernel, only the engine's word can be had.
-func (e evidence) limit(c Check) Check {
+func (e evidence) limit(c Check, seen bool) Check {
 	switch {
 	case c.Pass:
 	case len(e.Unenforced) > 0:
 		c.Detail += "; the engine cannot enforce every limit, and mcp-box doctor has the fix"
-	case e.OwnKernel:
+	case e.OwnKernel && !seen:
 		c.Pass, c.Detail = true, "not seen from inside "+e.policy.Runtime.Value+"; the engine accepted it for the whole sandbox"
 	}
 	return c
