@@ -109,14 +109,16 @@ func isArray(value any) bool {
 	return ok
 }
 
-// holdsRows reports whether params has the form that Python's executemany takes: nothing but arrays, or objects
-// with a value for the statement's first :name.
+// holdsRows reports whether params has the form that Python's executemany takes: nothing but arrays with an item
+// for each placeholder, or objects with a value for the statement's first :name.
 func (b *binder) holdsRows(stmt *sqlite3.Stmt) bool {
 	name := strings.TrimLeft(stmt.BindName(1), ":@$")
 	for _, value := range b.list {
 		object, _ := value.(map[string]any)
 		_, hasName := object[name]
-		if !isArray(value) && (!hasName || name == "blob") {
+		row, _ := value.([]any)
+		isRow := len(row) == stmt.BindCount() && len(row)*len(b.list) > 1
+		if !isRow && (!hasName || name == "blob") {
 			return false
 		}
 	}

@@ -208,7 +208,6 @@ func TestArraysInParams(t *testing.T) {
 	for sql, params := range map[string]string{
 		"INSERT INTO t VALUES (?, ?)":   `[["p","q"],["r","s"]]`,
 		"INSERT INTO t VALUES (:a, :b)": `[{"a":1,"b":2},{"a":3,"b":4}]`,
-		"DELETE FROM t WHERE a IN (?)":  `[[1,2]]`,
 	} {
 		contains(t, f.Fail("write_query", call(sql, params)), "list of rows")
 	}
@@ -217,6 +216,7 @@ func TestArraysInParams(t *testing.T) {
 	contains(t, f.OK("read_query", call("SELECT a FROM t WHERE a IN (?)", `[[1,2]]`)), "json_each")
 	equal(t, f.OK("read_query", call("SELECT a FROM t WHERE a IN (SELECT value FROM json_each(?))", `[[1,2]]`)),
 		`[{"a":1}]`)
+	contains(t, f.OK("write_query", call("DELETE FROM t WHERE a IN (?)", `[[1,2]]`)), `"affected_rows":0`, "json_each")
 	for _, none := range []string{"0", "false"} {
 		equal(t, f.OK("read_query", call("SELECT count(*) n FROM t", none)), `[{"n":2}]`)
 	}
