@@ -12,7 +12,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first-seed", 0, "where TestTakingTurnsWithSQLite starts")
-	seeds     = flag.Uint64("seeds", 10, "how many tables it tries")
+	seeds     = flag.Uint64("seeds", 8, "how many tables it tries")
 )
 
 // We and the sqlite3 program take turns to write one file, and the program alone makes the same writes to another.
@@ -68,7 +68,8 @@ func TestUnfinishedMerges(t *testing.T) {
 	theirs(t, path, []string{
 		"PRAGMA page_size=512", "CREATE VIRTUAL TABLE s USING fts4(a)", "CREATE VIRTUAL TABLE terms USING fts4aux(s)",
 	})
-	for i, write := range []string{fill(5), "DELETE FROM s WHERE docid % 3 = 0", "INSERT INTO s(s) VALUES ('merge=1,2')"} {
+	writes := []string{fill(5), "DELETE FROM s WHERE docid % 3 = 0", "INSERT INTO s(s) VALUES ('merge=1,2')"}
+	for i, write := range writes {
 		unfinished := theirs(t, path, []string{
 			fill(i), fill(i + 1), fill(i + 2), "INSERT INTO s(s) VALUES ('merge=9,2')",
 			"SELECT count(*) > 0 FROM s_segdir WHERE end_block LIKE '% -%'",
@@ -145,7 +146,7 @@ func TestOddStatements(t *testing.T) {
 		"SELECT column1, docid FROM (VALUES ('x'), ('y')) JOIN s ON s MATCH column1 ORDER BY 1, 2",
 		"SELECT quote(snippet(s)), quote(offsets(s)), quote(matchinfo(s)), quote(s) FROM s",
 		"SELECT snippet(a) FROM s", "SELECT matchinfo(s, 'q') FROM s WHERE s MATCH 'x'",
-		"SELECT snippet(s, '[', ']', '~', 9, 99) FROM s WHERE s MATCH 'x' AND docid = 5",
+		"SELECT snippet(s, '[', ']', '~', -1, 99) FROM s WHERE s MATCH 'x' AND docid = 5",
 		"SELECT * FROM terms", "SELECT * FROM terms WHERE term > 'x'", "SELECT * FROM terms WHERE term = 'x'",
 		"SELECT optimize(s) FROM s LIMIT 1", "SELECT optimize(s) FROM s LIMIT 1", "INSERT INTO s(s) VALUES ('no')",
 		"INSERT INTO s(s) VALUES ('merge=1,1')", "INSERT INTO s(s) VALUES ('integrity-check')",

@@ -58,7 +58,8 @@ func (e codedError) Error() string { return e.message }
 func (e codedError) Unwrap() error { return e.code }
 
 var errCorrupt error = codedError{
-	"the full-text index is damaged or disagrees with its content; INSERT INTO t(t) VALUES ('rebuild') remakes that of t",
+	"the full-text index is damaged or disagrees with its content; " +
+		"for a table t, INSERT INTO t(t) VALUES ('rebuild') remakes it",
 	sqlite3.CORRUPT_VTAB,
 }
 

@@ -22,7 +22,8 @@ func (t *table) mergeLevel(level int64) (int64, error) {
 			return 0, err
 		}
 	}
-	older, err := t.db.integer("SELECT 1 FROM "+t.segdirTable+" WHERE level > ? AND level <= ? LIMIT 1", level, lastLevel)
+	older, err := t.db.integer("SELECT 1 FROM "+t.segdirTable+" WHERE level > ? AND level <= ? LIMIT 1",
+		level, lastLevel)
 	if err != nil {
 		return 0, err
 	}

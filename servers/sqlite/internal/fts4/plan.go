@@ -97,7 +97,8 @@ func (t *table) readPlan(column int, plan string, args []sqlite3.Value) request 
 	if column == t.selfColumn() {
 		column = anyColumn
 	}
-	r := request{match: match{column: column, version: t.version}, low: math.MinInt64, high: math.MaxInt64, order: t.order}
+	r := request{low: math.MinInt64, high: math.MaxInt64, order: t.order}
+	r.match = match{column: column, version: t.version}
 	for i, letter := range plan {
 		switch letter {
 		case planMatch:

@@ -94,7 +94,8 @@ func (g *generator) write() string {
 	case n < 32:
 		return fmt.Sprintf("DELETE FROM %s WHERE docid %s", table, g.pick("= "+g.docid(), "% 17 = "+g.docid()))
 	case n < 33:
-		return fmt.Sprintf("DELETE FROM %s WHERE docid IN (SELECT docid FROM s WHERE s MATCH 'w%d*')", table, g.IntN(50))
+		return fmt.Sprintf("DELETE FROM %s WHERE docid IN (SELECT docid FROM s WHERE s MATCH 'w%d*')",
+			table, g.IntN(50))
 	case n < 37:
 		return fmt.Sprintf("INSERT INTO s(s) VALUES ('merge=%d,%d')", 1+g.IntN(4), 2+g.IntN(3))
 	case g.IntN(25) == 0:
@@ -174,11 +175,13 @@ func (g *generator) queries() []string {
 		match := g.match(g.IntN(3))
 		columns := fmt.Sprintf("docid, offsets(s), hex(matchinfo(s, '%s')), quote(snippet(s, '[', ']', '~', %d, %d))",
 			letters+soundLetters(match), g.IntN(4)/2*g.IntN(3)-1, g.IntN(24)-8)
+		filter := " AND docid <> 0" // for which recent versions of SQLite report no hits
 		if strings.Contains(match, "NEAR") && strings.Contains(match, "OR") {
-			columns = "docid" // in a row that the other side of OR matches, SQLite reports hits that are not near
+			// In a row that the other side of OR matches, SQLite reports hits that are not near.
+			columns, filter = "docid", ""
 		}
 		script = append(script, fmt.Sprintf("SELECT %s FROM s WHERE %s MATCH '%s' %s %s ORDER BY docid %s",
-			columns, g.pick("s", "s", "s", "a"), match, g.language(g.pick("", "AND l = 2")),
+			columns, g.pick("s", "s", "s", "a"), match, g.language(g.pick("", "AND l = 2"))+filter,
 			g.pick("", "", "", "AND docid > "+g.docid(), "AND docid <= "+g.docid()), g.pick("ASC", "DESC")))
 	}
 	return script

@@ -108,7 +108,8 @@ func TestADamagedIndexIsAnError(t *testing.T) {
 			table, column, value, g.IntN(2), g.IntN(1+g.IntN(20)))))
 		for _, sql := range []string{
 			`SELECT snippet(s), offsets(s), matchinfo(s, 'xybsnal') FROM s WHERE s MATCH 'w3* OR "y x" OR x NEAR w7'`,
-			"SELECT * FROM terms", "INSERT INTO s(s) VALUES ('integrity-check')", "INSERT INTO s(s) VALUES ('optimize')",
+			"SELECT * FROM terms",
+			"INSERT INTO s(s) VALUES ('integrity-check')", "INSERT INTO s(s) VALUES ('optimize')",
 		} {
 			if err := c.Exec(sql); errors.Is(err, sqlite3.CORRUPT) {
 				noticed++

@@ -137,7 +137,8 @@ rows:
 			ends[i], _ = decodePositions(ends[i][:0], readers[i].positions)
 		}
 		narrow := func(i, by int) {
-			ends[i] = near(ends[i], ends[by], len(q.operands[i].terms), len(q.operands[by].terms), q.distances[min(i, by)])
+			length, otherLength := len(q.operands[i].terms), len(q.operands[by].terms)
+			ends[i] = near(ends[i], ends[by], length, otherLength, q.distances[min(i, by)])
 		}
 		for i := 1; i < len(ends); i++ {
 			narrow(i, i-1)

@@ -107,8 +107,8 @@ func (t *table) openSegment(s segment, from []byte) (*segmentReader, error) {
 			}
 			block++
 		}
-		isStray := n.height == 1 && (block < s.firstLeaf || block > s.lastLeaf || len(from) == 0 && block != s.firstLeaf)
-		if n.damaged || isStray {
+		isWrongLeaf := block < s.firstLeaf || block > s.lastLeaf || len(from) == 0 && block != s.firstLeaf
+		if n.damaged || n.height == 1 && isWrongLeaf {
 			return nil, errCorrupt
 		}
 		var err error
