@@ -65,7 +65,7 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 			"add --mcp to treat it as a server")
 	}
 	hasFolder := len(t.Policy.Mounts) > 0 || t.Policy.Project.Value != "" || t.Policy.State.Value
-	if t.Source.Describe().WorksOnFiles && !hasFolder {
+	if t.Source.Describe().WorksOnFiles && !hasFolder && t.SpeaksMCP() && !t.MCP {
 		ui.Warnf("%s is granted no folder, so it sees none of your files, and what it writes is lost when it stops; "+
 			"add -w DIR or --project rw", t.Server)
 	}
