@@ -19,8 +19,9 @@ done
 # What every engine must get right, and a shorter list for a variant of one that has passed.
 short='Walls|VerifyPassesOrNamesWhatIsUnenforced'
 usual="$short|TheGuestOutlivesEachLimit|AGrantThatCannotBeUsedIsNamed|GitWorksInAFolderOfAnotherOwner|NoKeysDetach"
-usual+='|ProtectedPaths|HiddenPathsCannotBeReached|MountsAreReadOnlyUntilGranted|OtherNamesAndPortsFail'
-usual+='|RawTCPWithHalfClose|SecretsReachOnlyTheServer|OfficialClientCallsATool|StateOutlastsItsSandbox'
+usual+='|HiddenPathsCannotBeReached|RawTCPWithHalfClose|OfficialClientCallsATool|StateOutlastsItsSandbox'
+# What the launcher and the guest decide, whichever engine runs them.
+once='ProtectedPaths|MountsAreReadOnlyUntilGranted|OtherNamesAndPortsFail|SecretsReachOnlyTheServer'
 
 load_env
 work=/var/tmp/mcp-box-platforms-$(short_hash "$root")
@@ -77,7 +78,7 @@ suite_here() { (cd "$work" && eval "$(bin=$work/bin suite_command "$@")"); }
 
 test_docker() {
 	load dock docker shell
-	suite dock "$usual|AppArmorConfinesTheSandbox"
+	suite dock "$usual|$once|AppArmorConfinesTheSandbox"
 }
 
 test_rootless-docker() {

@@ -90,3 +90,13 @@ func TestPsLeavesAnotherEnvironmentsSandboxAlone(t *testing.T) {
 	b.run("ps").ok(id)
 	contains(t, p.tools(), "read_query")
 }
+
+func TestInspectFindsOnesOwnEndedSandboxAmongOthers(t *testing.T) {
+	b, others := newBox(t), serialBox(t)
+	others.connect("run", "sqlite")
+	others.connect("run", "sqlite")
+	others.run("inspect", "sqlite").fails(125, "matches 2 sandboxes")
+	b.run("inspect", "sqlite").fails(125, "matches")
+	b.run("run", "sqlite").ok()
+	b.run("inspect", "sqlite").ok("ended", "POLICY")
+}

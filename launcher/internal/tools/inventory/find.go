@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
@@ -55,7 +56,7 @@ func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, 
 		if r.Applied, err = e.Applied(ctx, r.ID); err != nil && !errors.Is(err, docker.ErrNoContainer) {
 			return r, err
 		}
-	} else if !errors.Is(err, ErrNoMatch) {
+	} else if !errors.Is(err, ErrNoMatch) && !endedHere(running, word) {
 		return r, err
 	}
 	log, err := logs.Find(word)
@@ -69,4 +70,10 @@ func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, 
 		err = json.Unmarshal([]byte(start.Raw), &r)
 	}
 	return r, err
+}
+
+// endedHere reports whether the caller has run this server, and all that still run by its name are other people's.
+func endedHere(running []docker.Container, server string) bool {
+	return len(logs.OfServer(server)) > 0 &&
+		!slices.ContainsFunc(running, func(c docker.Container) bool { return c.Server == server && c.Ours() })
 }
