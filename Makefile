@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo recording test test-platforms bench stress lint docs generate vendor-hash dist
+.PHONY: build up down demo recording test test-slow test-platforms bench stress lint docs generate vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -21,8 +21,11 @@ recording: ## rewrite docs/recording.gif, which the README shows
 	@scripts/up.sh guest fetch
 	@scripts/recording.sh
 
-test: up ## all tests on Docker, then the end-to-end ones on Podman
-	@scripts/test.sh
+test: up ## the unit tests, and the end-to-end ones on Docker but for the slow
+	@scripts/test.sh quick
+
+test-slow: up ## real servers and clients, upgrades, the docs and the release; then the end-to-end tests on Podman
+	@scripts/test.sh slow
 
 test-platforms: ## part of the suite on newer engines, rootless, SELinux, a VM's engine and gVisor
 	@scripts/up.sh guest shell node

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Runs every test on the engine from `make up`, then the end-to-end ones on Podman.
+# usage: test.sh quick|slow
+# Between them, the two run every test on the engine from `make up`, and the end-to-end ones on Podman too.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 cd "$root"
+[[ ${1:-} =~ ^(quick|slow)$ ]] || die "usage: test.sh quick|slow"
 
 need docker-registry:docker-registry dockerd:docker.io podman:podman iptables:iptables ip:iproute2 \
 	node:nodejs npm:npm sqlite3:sqlite3 rg:ripgrep fdfind:fd-find mkfs.exfat:exfatprogs mount.exfat-fuse:exfat-fuse
@@ -23,12 +25,21 @@ need_postgres
 load_env
 export MCP_BOX_TEST_STRICT=1
 
+# These fetch other people's servers and clients, build images, or start an engine of their own.
+slow='CommandsInTheDocs|Examples|ADozenRealServers|TheReference|TheReal|RealPackages|APrebuiltProgram|Browser|Gemini'
+slow+='|TypeScriptClient|Upgrade|ATeam|ALockHoldsForATeammate|ALockPinsAFixedFlake|Nix|FirstStarts|StressEngineRestart'
+
 # The suite runs by itself, since some of its tests hold the launcher to a deadline.
-e2e() { go test -count=1 -timeout 30m -parallel 4 ./tests/e2e; }
+e2e() { go test -count=1 -timeout 30m -parallel 4 ./tests/e2e "$@"; }
 
 say "testing on Docker"
-go list ./... | grep -v /tests/e2e | xargs go test -count=1 -timeout 20m
-e2e
+if [[ $1 == quick ]]; then
+	go list ./... | grep -vE '/tests/(e2e|release)$' | xargs go test -count=1 -timeout 20m
+	e2e -skip "^Test($slow)"
+	exit
+fi
+go test -count=1 -timeout 20m ./tests/release
+e2e -run "^Test($slow)"
 
 say "testing on Podman"
 make_engines_dir

@@ -61,6 +61,7 @@ func buildOldRelease(t *testing.T, images ...string) (string, map[string]string)
 	}
 	run("git", "-C", checkout, "archive", "-o", archive, oldCommit)
 	run("tar", "-xf", archive)
+	run("go", "mod", "download") // Nix builds its servers from this cache, and some of their modules are no longer ours
 	run("go", "build", "-buildvcs=false", "-o", program, "./launcher/cmd/mcp-box")
 	equal(t, "the old version", run(program, "version", "--json").json().Get("version").Str, oldVersion)
 	ids := map[string]string{}
