@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -31,7 +31,7 @@ func (callCmd) Help() string {
 func (c *callCmd) arguments() (json.RawMessage, error) {
 	data := []byte(cmp.Or(c.Arguments, "{}"))
 	if c.Arguments == "-" {
-		data, _ = io.ReadAll(io.LimitReader(os.Stdin, filter.MaxLine)) // what is cut short is not JSON
+		data, _ = io.ReadAll(io.LimitReader(os.Stdin, rpc.MaxLine)) // what is cut short is not JSON
 	}
 	data, err := safetext.Decode(data)
 	if err == nil {

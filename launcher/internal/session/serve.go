@@ -10,12 +10,13 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Client is the MCP client of a session.
 type Client struct {
-	Conn filter.Conn
+	Conn rpc.Conn
 	// HungUp is closed when the client closes its end, even if its last lines have not been read yet.
 	HungUp <-chan struct{}
 	Log    io.Writer // gets the server's stderr, and must not block

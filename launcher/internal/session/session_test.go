@@ -18,8 +18,8 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/backend/fake"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
-	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -67,7 +67,7 @@ func serve(t *testing.T, grants policy.Grants, main func(fake.Process) int) *rig
 	output, out := io.Pipe()
 	r.input, r.output, r.lines = input, output, bufio.NewReader(output)
 	t.Cleanup(func() { _, _ = input.Close(), output.Close() })
-	go func() { r.status <- r.session.Serve(ctx, Client{Conn: filter.NewConn(in, out), Log: io.Discard}) }()
+	go func() { r.status <- r.session.Serve(ctx, Client{Conn: rpc.NewConn(in, out), Log: io.Discard}) }()
 	return r
 }
 

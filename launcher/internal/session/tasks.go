@@ -11,6 +11,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
@@ -55,7 +56,7 @@ func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, e
 	log := s.followLog(io.Discard)
 	asking, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	tools, err := filter.Survey(asking, filter.NewConn(s.box.Stdout(), s.box.Stdin()), s.mask, era)
+	tools, err := filter.Survey(asking, rpc.NewConn(s.box.Stdout(), s.box.Stdin()), s.mask, era)
 	how := toolsListed
 	if ctx.Err() != nil {
 		how = interrupted(ctx)

@@ -24,6 +24,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/gate"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
@@ -195,7 +196,7 @@ func (b *Box) Connect(stray io.Writer, explain filter.Explainer) *filter.Filter 
 	return filter.New(filter.Config{
 		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray, Intact: b.Intact, Explain: explain,
 		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts,
-	}, filter.NewConn(b.Stdout(), b.stdio))
+	}, rpc.NewConn(b.Stdout(), b.stdio))
 }
 
 // Stdin is the command's input, unfiltered.

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 const (
@@ -21,19 +23,19 @@ var errAnswered = errors.New("the server answered")
 // It waits until the answer comes or giveUp is closed.
 func (f *Filter) ask(giveUp <-chan struct{}, method, params string) (gjson.Result, error) {
 	id := gjson.Parse(`"mcp-box-` + rand.Text() + `"`)
-	q := &request{method: method, answer: make(chan envelope, 1)}
+	q := &request{method: method, answer: make(chan rpc.Envelope, 1)}
 	if err := f.expect(id, q); err != nil {
 		return gjson.Result{}, err
 	}
-	f.tellServer(asLine(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id.Raw, method, params)))
+	f.tellServer(rpc.AsLine(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id.Raw, method, params)))
 	select {
 	case m, ok := <-q.answer:
 		if !ok {
 			return gjson.Result{}, fmt.Errorf("the server gave no usable answer to %s", method)
-		} else if result := m.members.get("result"); result.Exists() {
+		} else if result := m.Members.Get("result"); result.Exists() {
 			return result, nil
 		}
-		complaint := m.members.get("error").Get("message").Str
+		complaint := m.Members.Get("error").Get("message").Str
 		return gjson.Result{}, fmt.Errorf("%w %s with: %s", errAnswered, method, f.brief(complaint))
 	case <-giveUp:
 		// It stays pending, so that a late answer does not reach the client.
@@ -66,12 +68,12 @@ func (f *Filter) listTools(giveUp <-chan struct{}, meta []string, each func(tool
 		if err != nil {
 			return err
 		}
-		result, _ := readObject(value)
-		result.get("tools").ForEach(func(_, tool gjson.Result) bool {
+		result, _ := rpc.ReadObject(value)
+		result.Get("tools").ForEach(func(_, tool gjson.Result) bool {
 			err = each(tool)
 			return err == nil
 		})
-		next := result.get("nextCursor")
+		next := result.Get("nextCursor")
 		// With a handshake, SDKs end a list with "" too; without one, that is a cursor.
 		if err != nil || isLastPage(result) || next.Raw == `""` && meta == nil {
 			return err

@@ -6,9 +6,11 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
-const maxBacklog = 4 * MaxLine // bytes
+const maxBacklog = 4 * rpc.MaxLine // bytes
 
 // A backlog holds the client's lines that wait under a lock. There a call waits
 // for the server to list its tools, which a busy server does only once it is
@@ -18,13 +20,13 @@ type backlog struct {
 	changed  sync.Cond
 	lines    []clientLine
 	bytes    int
-	requests map[string]*clientMessage // by idKey
+	requests map[string]*clientMessage // by rpc.IDKey
 }
 
 // forwardUnderLock lets nothing wait that the server may need in order to become
 // free: answers to its own requests, and cancellations. Nor does a ping wait.
 func (f *Filter) forwardUnderLock(line clientLine) {
-	hasCall := slices.ContainsFunc(line.members, func(m *clientMessage) bool { return m.is(methodCall) })
+	hasCall := slices.ContainsFunc(line.members, func(m *clientMessage) bool { return m.is(rpc.MethodCall) })
 	isPing := !line.batch && line.members[0].is("ping")
 	if isPing || !hasCall && f.backlog.empty() {
 		f.forward(line)
@@ -47,7 +49,7 @@ func (f *Filter) forwardUnderLock(line clientLine) {
 }
 
 func (m *clientMessage) freesServer() bool {
-	return m.response || m.is(methodCancel) || m.is("tasks/cancel")
+	return m.Response || m.is(rpc.MethodCancel) || m.is("tasks/cancel")
 }
 
 func (m *clientMessage) wasCancelled() bool {
@@ -65,13 +67,13 @@ func (l clientLine) only(keep func(*clientMessage) bool) clientLine {
 	var texts []string
 	for _, m := range l.members {
 		if keep(m) {
-			part.members, texts = append(part.members, m), append(texts, m.raw)
+			part.members, texts = append(part.members, m), append(texts, m.Raw)
 		}
 	}
 	if len(texts) == len(l.members) {
 		return l
 	}
-	part.text = join(texts, l.batch)
+	part.text = rpc.Join(texts, l.batch)
 	return part
 }
 
@@ -80,7 +82,7 @@ func (f *Filter) workOffBacklog() {
 	for more := true; more; more = f.backlog.dropFirst() {
 		line := f.backlog.first()
 		for _, m := range line.members {
-			if m.is(methodCall) && !m.wasCancelled() && !f.decideByName(m.tool()).Refused() {
+			if m.is(rpc.MethodCall) && !m.wasCancelled() && !f.decideByName(m.tool()).Refused() {
 				m.againstLock = f.checkDrift(m)
 			}
 		}
@@ -98,9 +100,9 @@ func (b *backlog) add(line clientLine) (alone bool) {
 		b.requests = map[string]*clientMessage{}
 	}
 	for _, m := range line.members {
-		if m.id.Exists() {
+		if m.ID.Exists() {
 			m.cancelled = make(chan struct{})
-			b.requests[idKey(m.id)] = m
+			b.requests[rpc.IDKey(m.ID)] = m
 		}
 	}
 	b.lines, b.bytes = append(b.lines, line), b.bytes+len(line.text)
@@ -117,7 +119,7 @@ func (b *backlog) dropFirst() (more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, m := range b.lines[0].members {
-		if key := idKey(m.id); b.requests[key] == m {
+		if key := rpc.IDKey(m.ID); b.requests[key] == m {
 			delete(b.requests, key)
 		}
 	}
@@ -132,9 +134,9 @@ func (b *backlog) dropFirst() (more bool) {
 func (b *backlog) cancel(id gjson.Result) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if m := b.requests[idKey(id)]; m != nil {
+	if m := b.requests[rpc.IDKey(id)]; m != nil {
 		close(m.cancelled)
-		delete(b.requests, idKey(id))
+		delete(b.requests, rpc.IDKey(id))
 	}
 }
 

@@ -12,9 +12,13 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 const maxArguments = 1 << 10 // bytes of a call's arguments in its record
+
+// codeToolError is not one of JSON-RPC's: the answer is a result with isError.
+const codeToolError = 1
 
 // A clientLine is a line from the client that is valid JSON.
 type clientLine struct {
@@ -25,8 +29,8 @@ type clientLine struct {
 
 // A clientMessage is one member of a clientLine.
 type clientMessage struct {
-	envelope
-	params    object
+	rpc.Envelope
+	params    rpc.Object
 	malformed error
 
 	// These are used under a lock; see backlog.
@@ -35,22 +39,22 @@ type clientMessage struct {
 	turnedAway  error
 }
 
-func (m *clientMessage) is(method string) bool { return m.malformed == nil && m.method == method }
+func (m *clientMessage) is(method string) bool { return m.malformed == nil && m.Method == method }
 
-func (m *clientMessage) tool() string { return m.params.get("name").Str }
+func (m *clientMessage) tool() string { return m.params.Get("name").Str }
 
-// Send implements Conn. A message that is refused is answered through Receive.
-func (f *Filter) Send(m Message) error {
+// Send implements rpc.Conn. A message that is refused is answered through Receive.
+func (f *Filter) Send(m rpc.Message) error {
 	defer f.progress.Add(1)
-	if m.tooLong() {
-		reason := fmt.Sprintf("the client's line is over the limit of %d MiB; send less at once", MaxLine>>20)
-		f.tellClient(asLine(f.reject(m.remains(), codeInvalid, reason)))
+	if m.TooLong() {
+		reason := fmt.Sprintf("the client's line is over the limit of %d MiB; send less at once", rpc.MaxLine>>20)
+		f.tellClient(rpc.AsLine(f.reject(m.Remains(), rpc.CodeInvalid, reason)))
 		return nil
 	}
-	line, err := readClientLine(m.text)
+	line, err := readClientLine(m.Text)
 	switch {
 	case err != nil:
-		f.tellClient(asLine(f.reject(envelope{}, codeParse, err.Error()+"; send one JSON-RPC message a line")))
+		f.tellClient(rpc.AsLine(f.reject(rpc.Envelope{}, rpc.CodeParse, err.Error()+"; send one JSON-RPC message a line")))
 	case f.Pinned != nil:
 		f.forwardUnderLock(line)
 	default:
@@ -60,7 +64,7 @@ func (f *Filter) Send(m Message) error {
 }
 
 func readClientLine(text string) (clientLine, error) {
-	values, batch, err := split(text)
+	values, batch, err := rpc.Split(text)
 	if err == nil && !utf8.ValidString(text) {
 		err = errors.New("the line is not UTF-8")
 	}
@@ -73,12 +77,12 @@ func readClientLine(text string) (clientLine, error) {
 
 func readClientMessage(value gjson.Result) *clientMessage {
 	m := &clientMessage{}
-	m.envelope, m.malformed = readMessage(value)
+	m.Envelope, m.malformed = rpc.Read(value)
 	if m.malformed == nil {
-		m.params, m.malformed = readObject(m.members.get("params"),
+		m.params, m.malformed = rpc.ReadObject(m.Members.Get("params"),
 			"name", "arguments", "requestId", "inputResponses", "_meta")
 	}
-	if m.malformed == nil && m.method != methodCall && fold(strings.TrimSpace(m.method)) == methodCall {
+	if m.malformed == nil && m.Method != rpc.MethodCall && rpc.Fold(strings.TrimSpace(m.Method)) == rpc.MethodCall {
 		m.malformed = errors.New("its method is tools/call in a different spelling")
 	}
 	return m
@@ -91,7 +95,7 @@ func (f *Filter) forward(line clientLine) {
 	f.forwarding.Lock()
 	for _, m := range line.members {
 		pass, reply := f.fromClient(m)
-		changed = changed || pass != m.raw
+		changed = changed || pass != m.Raw
 		if pass != "" {
 			passed = append(passed, pass)
 		}
@@ -100,72 +104,72 @@ func (f *Filter) forward(line clientLine) {
 		}
 	}
 	if changed {
-		line.text = join(passed, line.batch)
+		line.text = rpc.Join(passed, line.batch)
 	}
 	f.tellServer(line.text)
 	f.forwarding.Unlock()
-	f.tellClient(join(replies, line.batch))
+	f.tellClient(rpc.Join(replies, line.batch))
 }
 
 // reject records a malformed message and returns the error for the client. If
 // it was an answer, its id is the server's, and the server is told too.
-func (f *Filter) reject(m envelope, code int, reason string) string {
+func (f *Filter) reject(m rpc.Envelope, code int, reason string) string {
 	_ = f.Audit.Record(audit.Denied, audit.Fields{"kind": "message", "reason": f.brief(reason)})
-	if m.response && m.id.Exists() {
-		f.tellServer(asLine(errorReply(m.id.Raw, codeInternal, reason)))
-		return errorReply("", code, reason)
+	if m.Response && m.ID.Exists() {
+		f.tellServer(rpc.AsLine(rpc.ErrorReply(m.ID.Raw, rpc.CodeInternal, reason)))
+		return rpc.ErrorReply("", code, reason)
 	}
-	return errorReply(m.id.Raw, code, reason)
+	return rpc.ErrorReply(m.ID.Raw, code, reason)
 }
 
 // fromClient returns what goes on to the server, and what goes back to the client.
 func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 	if m.malformed != nil {
-		return "", f.reject(m.envelope, codeInvalid, "the message is ambiguous or malformed: "+m.malformed.Error())
-	} else if m.response {
-		return m.members.with(m.raw, "result", f.mapRoots), ""
+		return "", f.reject(m.Envelope, rpc.CodeInvalid, "the message is ambiguous or malformed: "+m.malformed.Error())
+	} else if m.Response {
+		return m.Members.With(m.Raw, "result", f.mapRoots), ""
 	}
 	refuse := func(code int, err error) (string, string) {
-		if !m.id.Exists() {
+		if !m.ID.Exists() {
 			return "", ""
 		}
-		return "", errorReply(m.id.Raw, code, err.Error())
+		return "", rpc.ErrorReply(m.ID.Raw, code, err.Error())
 	}
 
-	q := &request{method: m.method, rawID: m.id.Raw, tool: m.tool(), sent: time.Now()}
+	q := &request{method: m.Method, rawID: m.ID.Raw, tool: m.tool(), sent: time.Now()}
 	switch {
 	case m.turnedAway != nil:
-		return refuse(codeInternal, m.turnedAway)
+		return refuse(rpc.CodeInternal, m.turnedAway)
 	case m.wasCancelled():
-		if m.is(methodCall) {
+		if m.is(rpc.MethodCall) {
 			_ = f.Audit.Record(audit.Call, f.callFields(m))
 			f.recordResult(q, "cancelled")
 		}
 		return "", ""
-	case m.is(methodCancel):
-		f.backlog.cancel(m.params.get("requestId"))
-		f.recordResult(f.take(m.params.get("requestId")), "cancelled")
-	case m.is(methodCall):
-		if code, err := f.admitCall(m); code == codeToolError && m.id.Exists() {
-			return "", toolErrorReply(m.id.Raw, err.Error())
+	case m.is(rpc.MethodCancel):
+		f.backlog.cancel(m.params.Get("requestId"))
+		f.recordResult(f.take(m.params.Get("requestId")), "cancelled")
+	case m.is(rpc.MethodCall):
+		if code, err := f.admitCall(m); code == codeToolError && m.ID.Exists() {
+			return "", rpc.ToolErrorReply(m.ID.Raw, err.Error())
 		} else if err != nil {
 			return refuse(code, err)
 		}
-		arguments := m.params.get("arguments").Raw
+		arguments := m.params.Get("arguments").Raw
 		q.arguments = strings.Clone(arguments[:min(len(arguments), maxArguments)])
 	default:
 		if err := f.failed(); err != nil {
-			return refuse(codeInternal, err)
+			return refuse(rpc.CodeInternal, err)
 		}
 	}
-	if m.id.Exists() {
-		if err := f.expect(m.id, q); err != nil {
+	if m.ID.Exists() {
+		if err := f.expect(m.ID, q); err != nil {
 			f.recordResult(q, "unanswered")
-			return refuse(codeInternal, err)
+			return refuse(rpc.CodeInternal, err)
 		}
 	}
-	return m.members.with(m.raw, "params", func(original gjson.Result) string {
-		return m.params.with(original.Raw, "inputResponses", f.mapInputResponses)
+	return m.Members.With(m.Raw, "params", func(original gjson.Result) string {
+		return m.params.With(original.Raw, "inputResponses", f.mapInputResponses)
 	}), ""
 }
 
@@ -177,13 +181,13 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 	} else if !decision.Refused() && f.Pinned != nil {
 		decision = m.againstLock
 	}
-	if mark := f.Mask.MarkIn(m.params.get("arguments").Raw); mark != "" && !decision.Refused() {
+	if mark := f.Mask.MarkIn(m.params.Get("arguments").Raw); mark != "" && !decision.Refused() {
 		decision = policy.Refuse(carriesMask, "its arguments hold the mask "+mark)
 	}
 	fields := f.callFields(m)
 	if !decision.Refused() {
 		if err := f.Audit.Record(audit.Call, fields); err != nil {
-			return codeInternal, fmt.Errorf("the call was refused because %w", err)
+			return rpc.CodeInternal, fmt.Errorf("the call was refused because %w", err)
 		}
 		return 0, nil
 	}
@@ -191,21 +195,21 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 	_ = f.Audit.Record(audit.Denied, fields)
 	switch decision.Verdict {
 	case serverGone:
-		return codeInternal, errors.New(decision.Reason)
+		return rpc.CodeInternal, errors.New(decision.Reason)
 	case carriesMask:
 		return codeToolError, fmt.Errorf("the call was not made: %s, which stands where a secret was hidden from you, "+
 			"and would be used in its place. Leave that text as it is: edit other lines, and do not rewrite the "+
 			"whole file. A command can read the secret from the variable of that name.", decision.Reason)
 	case notChecked:
-		return codeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
+		return rpc.CodeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
 	}
 	// To the protocol, a hidden tool is an unknown one.
-	return codeInvalidParams, fmt.Errorf("the tool %q is not available: it is %s", f.brief(m.tool()), decision.Reason)
+	return rpc.CodeInvalidParams, fmt.Errorf("the tool %q is not available: it is %s", f.brief(m.tool()), decision.Reason)
 }
 
 func (f *Filter) callFields(m *clientMessage) audit.Fields {
 	return audit.Fields{
-		"request": f.brief(m.id.Raw), "tool": f.brief(m.tool()),
-		"arguments": mask.RecordedJSON(f.Mask.JSON(m.params.get("arguments").Raw, false), maxArguments),
+		"request": f.brief(m.ID.Raw), "tool": f.brief(m.tool()),
+		"arguments": mask.RecordedJSON(f.Mask.JSON(m.params.Get("arguments").Raw, false), maxArguments),
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 // maxPending bounds the requests that wait for an answer.
@@ -47,8 +48,8 @@ type Explainer func(began time.Time, arguments, answer string) string
 // It goes on answering after the server has gone, until it is closed.
 type Filter struct {
 	Config
-	server     Conn
-	toClient   chan Message
+	server     rpc.Conn
+	toClient   chan rpc.Message
 	serverDone chan struct{}
 	closed     chan struct{}
 	closeOnce  sync.Once
@@ -62,7 +63,7 @@ type Filter struct {
 	listings   listings
 
 	mu      sync.Mutex
-	pending map[string][]*request // by idKey; a client may reuse an id
+	pending map[string][]*request // by rpc.IDKey; a client may reuse an id
 	waiting int                   // how many there are
 	failure error                 // why no more answers will come
 }
@@ -72,14 +73,14 @@ type request struct {
 	rawID, method, tool string
 	arguments           string
 	sent                time.Time
-	answer              chan envelope // set if the filter itself asked
+	answer              chan rpc.Envelope // set if the filter itself asked
 }
 
 // New starts reading from server.
-func New(config Config, server Conn) *Filter {
+func New(config Config, server rpc.Conn) *Filter {
 	f := &Filter{
 		Config: config, server: server, pending: map[string][]*request{},
-		toClient: make(chan Message), serverDone: make(chan struct{}), closed: make(chan struct{}),
+		toClient: make(chan rpc.Message), serverDone: make(chan struct{}), closed: make(chan struct{}),
 		listings: listings{hidden: map[string]bool{}, twins: map[string]bool{}, matched: map[int]bool{}},
 	}
 	f.backlog.changed.L = &f.backlog.mu
@@ -87,21 +88,21 @@ func New(config Config, server Conn) *Filter {
 	return f
 }
 
-// Receive implements Conn. Only one goroutine may call it.
-func (f *Filter) Receive() (Message, error) {
+// Receive implements rpc.Conn. Only one goroutine may call it.
+func (f *Filter) Receive() (rpc.Message, error) {
 	for {
 		select {
 		case m := <-f.toClient:
-			if m.text != "" {
+			if m.Text != "" {
 				return m, nil
 			}
 		case <-f.closed:
-			return Message{}, io.EOF
+			return rpc.Message{}, io.EOF
 		}
 	}
 }
 
-// CloseSend implements Conn.
+// CloseSend implements rpc.Conn.
 func (f *Filter) CloseSend() error { return f.server.CloseSend() }
 
 // Close ends Receive, and drops whatever is still on its way to the client.
@@ -109,11 +110,11 @@ func (f *Filter) Close() { f.closeOnce.Do(func() { close(f.closed) }) }
 
 func (f *Filter) tellClient(text string) {
 	if text != "" {
-		f.handOver(Message{text: text})
+		f.handOver(rpc.Message{Text: text})
 	}
 }
 
-func (f *Filter) handOver(m Message) {
+func (f *Filter) handOver(m rpc.Message) {
 	select {
 	case f.toClient <- m:
 	case <-f.closed:
@@ -123,14 +124,14 @@ func (f *Filter) handOver(m Message) {
 // tellServer drops errors: a server that cannot be written to is ending, and Fail then answers for it.
 func (f *Filter) tellServer(text string) {
 	if text != "" {
-		_ = f.server.Send(Message{text: text})
+		_ = f.server.Send(rpc.Message{Text: text})
 	}
 }
 
 // Flush waits until the server's output has ended, and Receive's caller has dealt with all of it.
 func (f *Filter) Flush() {
 	<-f.serverDone
-	f.handOver(Message{}) // which is taken only when the caller comes back for more
+	f.handOver(rpc.Message{}) // which is taken only when the caller comes back for more
 }
 
 // expect notes a request that is about to be sent, or says why it cannot be.
@@ -144,7 +145,7 @@ func (f *Filter) expect(id gjson.Result, q *request) error {
 	}
 	// These outlive the line, which may be large.
 	q.rawID, q.method, q.tool = strings.Clone(id.Raw), strings.Clone(q.method), strings.Clone(q.tool)
-	key := idKey(id)
+	key := rpc.IDKey(id)
 	f.pending[key] = append(f.pending[key], q)
 	f.waiting++
 	return nil
@@ -154,7 +155,7 @@ func (f *Filter) expect(id gjson.Result, q *request) error {
 func (f *Filter) take(id gjson.Result) *request {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	key := idKey(id)
+	key := rpc.IDKey(id)
 	queue := f.pending[key]
 	if len(queue) == 0 {
 		return nil
@@ -170,7 +171,7 @@ func (f *Filter) take(id gjson.Result) *request {
 // recordResult records how a tool call ended. It has run by now, so a failure to
 // record cannot refuse it; it refuses the next one.
 func (f *Filter) recordResult(q *request, outcome string) {
-	if q != nil && q.method == methodCall {
+	if q != nil && q.method == rpc.MethodCall {
 		_ = f.Audit.Record(audit.Result, audit.Fields{
 			"request": f.brief(q.rawID), "tool": f.brief(q.tool), "outcome": outcome,
 			"duration_ms": float64(time.Since(q.sent).Microseconds()) / 1000,
@@ -218,10 +219,10 @@ func (f *Filter) Fail(cause error) (tell func()) {
 	}
 	return func() {
 		for _, reply := range replies {
-			f.tellClient(asLine(reply))
+			f.tellClient(rpc.AsLine(reply))
 		}
 		f.backlog.awaitEmpty()
-		f.handOver(Message{})
+		f.handOver(rpc.Message{})
 	}
 }
 
@@ -232,7 +233,7 @@ func (f *Filter) abandon(q *request, outcome, reason string) string {
 		close(q.answer)
 		return ""
 	}
-	return errorReply(q.rawID, codeInternal, reason)
+	return rpc.ErrorReply(q.rawID, rpc.CodeInternal, reason)
 }
 
 func (f *Filter) failed() error {
@@ -247,7 +248,7 @@ func (f *Filter) failed() error {
 
 // Refusing returns a filter with no server, which answers every request with cause.
 func Refusing(cause error) *Filter {
-	f := New(unrecordedConfig(&mask.Masker{}), NewConn(strings.NewReader(""), io.Discard))
+	f := New(unrecordedConfig(&mask.Masker{}), rpc.NewConn(strings.NewReader(""), io.Discard))
 	f.Fail(cause)
 	return f
 }

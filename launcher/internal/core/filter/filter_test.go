@@ -14,6 +14,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 // A rig is a filter whose two ends are the test.
@@ -58,27 +59,27 @@ func newRig(t testing.TB, rules ...policy.ToolRule) *rig {
 	r := &rig{}
 	config := unrecordedConfig(&mask.Masker{})
 	config.Audit, config.Rules, config.Stray = r, rules, &r.stray
-	r.Filter = New(config, NewConn(strings.NewReader(""), &r.toServer))
+	r.Filter = New(config, rpc.NewConn(strings.NewReader(""), &r.toServer))
 	t.Cleanup(r.Close)
 	go func() {
 		for m, err := r.Receive(); err == nil; m, err = r.Receive() {
-			_, _ = io.WriteString(&r.toClient, m.text)
+			_, _ = io.WriteString(&r.toClient, m.Text)
 		}
 	}()
 	return r
 }
 
-func (r *rig) each(text string, take func(Message)) {
-	lines := NewConn(strings.NewReader(text), nil)
+func (r *rig) each(text string, take func(rpc.Message)) {
+	lines := rpc.NewConn(strings.NewReader(text), nil)
 	for m, err := lines.Receive(); err == nil; m, err = lines.Receive() {
 		take(m)
 	}
 	r.Flush()
 }
 
-func (r *rig) fromClient(text string) { r.each(text, func(m Message) { _ = r.Send(m) }) }
+func (r *rig) fromClient(text string) { r.each(text, func(m rpc.Message) { _ = r.Send(m) }) }
 func (r *rig) fromServer(text string) {
-	r.each(text, func(m Message) { r.tellClient(r.serverLine(m)) })
+	r.each(text, func(m rpc.Message) { r.tellClient(r.serverLine(m)) })
 }
 
 func call(id any, tool string) string {
@@ -109,8 +110,8 @@ func TestLongestLinePassesAndTheNextDoesNot(t *testing.T) {
 	const head, tail = `{"method":"m","params":["`, `"],"jsonrpc":"2.0","id":"last"}`
 	for extra, passes := range []bool{true, false} {
 		r := newRig(t)
-		r.fromClient(head + strings.Repeat("x", MaxLine-len(head+tail)+extra) + tail + "\r\n")
-		if refused := strings.Contains(r.toClient.String(), `"id":"last","error"`); refused == passes || (r.toServer.Len() == MaxLine+2) != passes {
+		r.fromClient(head + strings.Repeat("x", rpc.MaxLine-len(head+tail)+extra) + tail + "\r\n")
+		if refused := strings.Contains(r.toClient.String(), `"id":"last","error"`); refused == passes || (r.toServer.Len() == rpc.MaxLine+2) != passes {
 			t.Errorf("%d over: %d bytes passed, and the client got %q", extra, r.toServer.Len(), r.toClient.String())
 		}
 	}
@@ -251,7 +252,7 @@ func BenchmarkLargeResult(b *testing.B) {
 	r := newRig(b)
 	b.SetBytes(int64(len(line)))
 	for b.Loop() {
-		r.each(line, func(m Message) { r.serverLine(m) })
+		r.each(line, func(m rpc.Message) { r.serverLine(m) })
 	}
 }
 

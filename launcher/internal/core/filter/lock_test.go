@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 // A lockedRig is a filter under a lock, whose server is the test. It runs in a synctest bubble.
@@ -145,7 +147,7 @@ func TestAFullBacklogRefusesAndStillHearsCancellations(t *testing.T) {
 			`{"jsonrpc":"2.0","id":3,"method":"tasks/cancel"}`)
 		synctest.Wait()
 		got := r.toServer.String()
-		if !strings.Contains(got, methodCancel) || !strings.Contains(got, "tasks/cancel") || !strings.Contains(r.toClient.String(), `"id":2,"error"`) {
+		if !strings.Contains(got, rpc.MethodCancel) || !strings.Contains(got, "tasks/cancel") || !strings.Contains(r.toClient.String(), `"id":2,"error"`) {
 			t.Errorf("the server got %s, and the client %s", got, r.toClient.String())
 		}
 	})

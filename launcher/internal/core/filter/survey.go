@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
 const maxTools = 10_000
@@ -34,7 +35,7 @@ var ErrOtherEra = errors.New("the server does not speak this revision of the pro
 
 // Survey returns all the tools of a server that has just started, by name and
 // in the form that a lock holds. It gives up when ctx ends.
-func Survey(ctx context.Context, server Conn, masker *mask.Masker, era Era) (map[string]string, error) {
+func Survey(ctx context.Context, server rpc.Conn, masker *mask.Masker, era Era) (map[string]string, error) {
 	f := New(unrecordedConfig(masker), server)
 	defer f.Close()
 	go f.declineRequests()
@@ -56,7 +57,7 @@ func Survey(ctx context.Context, server Conn, masker *mask.Masker, era Era) (map
 	if err != nil {
 		return nil, otherEraIfAnswered(err)
 	}
-	f.tellServer(asLine(`{"jsonrpc":"2.0","method":"notifications/initialized"}`))
+	f.tellServer(rpc.AsLine(`{"jsonrpc":"2.0","method":"notifications/initialized"}`))
 	settling, cancel := context.WithTimeout(ctx, 5*time.Second) // some servers ignore a ping
 	defer cancel()
 	_, _ = f.ask(settling.Done(), "ping", "{}") // lets it finish what that notification starts
@@ -96,13 +97,13 @@ func (f *Filter) declineRequests() {
 		if err != nil {
 			return
 		}
-		m, err := readMessage(gjson.Parse(line.text))
+		m, err := rpc.Read(gjson.Parse(line.Text))
 		switch {
-		case err != nil || m.response || !m.id.Exists():
-		case results[m.method] != "":
-			f.tellServer(asLine(`{"jsonrpc":"2.0","id":` + m.id.Raw + `,"result":` + results[m.method] + "}"))
+		case err != nil || m.Response || !m.ID.Exists():
+		case results[m.Method] != "":
+			f.tellServer(rpc.AsLine(`{"jsonrpc":"2.0","id":` + m.ID.Raw + `,"result":` + results[m.Method] + "}"))
 		default:
-			f.tellServer(asLine(errorReply(m.id.Raw, codeInvalid, "this connection only lists tools")))
+			f.tellServer(rpc.AsLine(rpc.ErrorReply(m.ID.Raw, rpc.CodeInvalid, "this connection only lists tools")))
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 )
 
@@ -56,7 +57,7 @@ func repeatsKey(value gjson.Result) (repeats bool) {
 
 func (f *Filter) filtersTools() bool { return len(f.Rules) > 0 || f.Pinned != nil }
 
-func isLastPage(result object) bool { return result.get("nextCursor").Type == gjson.Null }
+func isLastPage(result rpc.Object) bool { return result.Get("nextCursor").Type == gjson.Null }
 
 // The verdicts on a tool, besides those of the tool rules.
 const (
@@ -73,7 +74,7 @@ const reviewLock = "; review it with mcp-box lock"
 
 // decideByName makes the decisions that need no word from the server.
 func (f *Filter) decideByName(name string) policy.Decision {
-	if name == "" || hasControl(name) {
+	if name == "" || rpc.HasControl(name) {
 		return policy.Refuse(badName, "not a valid name")
 	}
 	decision := f.Rules.Decide(name)
@@ -104,7 +105,7 @@ func (f *Filter) decideListed(tool gjson.Result) (name string, decision policy.D
 // as the client does, since the server may be busy with an earlier call.
 func (f *Filter) checkDrift(call *clientMessage) policy.Decision {
 	decision := policy.Refuse(delisted, "no longer listed by the server")
-	err := f.listTools(call.cancelled, protocolMeta(call.params.get("_meta")), func(tool gjson.Result) error {
+	err := f.listTools(call.cancelled, protocolMeta(call.params.Get("_meta")), func(tool gjson.Result) error {
 		if name, _ := toolName(tool); name == call.tool() && (decision.Verdict == delisted || !decision.Refused()) {
 			_, decision = f.decideListed(tool)
 		}
@@ -129,7 +130,7 @@ func (f *Filter) filterPage(tools gjson.Result, lastPage bool) string {
 		return "[]"
 	}
 	descriptions := map[string]string{}
-	page := editArray(tools, func(tool gjson.Result) string {
+	page := rpc.EditArray(tools, func(tool gjson.Result) string {
 		name, decision := f.decideListed(tool)
 		if len(descriptions) < maxCompared && len(name) < 200 {
 			descriptions[name] = safetext.Cut(tool.Get("description").Str, 1<<10)
@@ -187,9 +188,9 @@ func (f *Filter) recordHidden(name string, decision policy.Decision) {
 }
 
 func toolName(tool gjson.Result) (string, error) {
-	o, err := readObject(tool, "name")
-	name := o.get("name").Str
-	if err == nil && (name == "" || hasControl(name)) {
+	o, err := rpc.ReadObject(tool, "name")
+	name := o.Get("name").Str
+	if err == nil && (name == "" || rpc.HasControl(name)) {
 		err = errors.New("a tool has no valid name")
 	}
 	return name, err

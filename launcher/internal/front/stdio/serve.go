@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -16,7 +16,7 @@ import (
 func Refuse(cause error) {
 	if !IsTerminal(os.Stdin) {
 		CatchBrokenPipe()
-		session.Refuse(session.Client{Conn: filter.NewConn(os.Stdin, os.Stdout)}, cause)
+		session.Refuse(session.Client{Conn: rpc.NewConn(os.Stdin, os.Stdout)}, cause)
 	}
 }
 
@@ -28,7 +28,7 @@ func Serve(ctx context.Context, s *session.Session) int {
 	stderr := newQueue(os.Stderr)
 	defer stderr.flush()
 	ui.SetOutput(stderr)
-	return s.Serve(ctx, session.Client{Conn: filter.NewConn(stdin, os.Stdout), HungUp: hangup(stdin), Log: stderr})
+	return s.Serve(ctx, session.Client{Conn: rpc.NewConn(stdin, os.Stdout), HungUp: hangup(stdin), Log: stderr})
 }
 
 // pollableStdin lets the runtime wait for a client's pipe or socket together with

@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	mcpbox "github.com/lowcache/mcp-box"
-	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 )
 
@@ -50,7 +50,7 @@ func Connect(ctx context.Context, config session.Config) (*Client, error) {
 	c := &Client{in: in, answers: make(chan gjson.Result, 1), ended: make(chan struct{}), stop: stop}
 	go func() {
 		defer close(c.ended)
-		s.Serve(serving, session.Client{Conn: filter.NewConn(theirIn, theirOut), Log: io.Discard, Quiet: true})
+		s.Serve(serving, session.Client{Conn: rpc.NewConn(theirIn, theirOut), Log: io.Discard, Quiet: true})
 		_, _ = theirOut.Close(), theirIn.Close()
 	}()
 	go c.read(out)

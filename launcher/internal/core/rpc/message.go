@@ -1,4 +1,4 @@
-package filter
+package rpc
 
 import (
 	"errors"
@@ -17,27 +17,27 @@ import (
 const (
 	maxDepth   = 1000
 	maxBatch   = 10_000
-	maxMembers = 10_000 // of the objects that the filter reads, not of arguments or results
+	maxMembers = 10_000 // of the objects that are read, not of arguments or results
 )
 
-// The methods that the filter acts on.
+// The methods that policy acts on.
 const (
-	methodCall   = "tools/call"
-	methodCancel = "notifications/cancelled"
+	MethodCall   = "tools/call"
+	MethodCancel = "notifications/cancelled"
 )
 
 // JSON-RPC error codes.
 const (
-	codeParse         = -32700
-	codeInvalid       = -32600
-	codeInvalidParams = -32602
-	codeInternal      = -32603
-	codeToolError     = 1 // not JSON-RPC's: the answer is a result with isError
+	CodeParse         = -32700
+	CodeInvalid       = -32600
+	CodeInvalidParams = -32602
+	CodeInternal      = -32603
+	CodeNoMethod      = -32601
 )
 
-// split checks that text is one JSON value that every parser reads as one line,
+// Split checks that text is one JSON value that every parser reads as one line,
 // and returns its messages.
-func split(text string) (members []gjson.Result, batch bool, err error) {
+func Split(text string) (members []gjson.Result, batch bool, err error) {
 	text = strings.Trim(text, " \t\r\n")
 	switch {
 	case strings.IndexByte(text, '\r') >= 0: // some readers end a line there
@@ -61,8 +61,8 @@ func split(text string) (members []gjson.Result, batch bool, err error) {
 	return members, true, nil
 }
 
-// join is the reverse of split.
-func join(members []string, batch bool) string {
+// Join is the reverse of Split.
+func Join(members []string, batch bool) string {
 	switch {
 	case len(members) == 0:
 		return ""
@@ -72,8 +72,8 @@ func join(members []string, batch bool) string {
 	return members[0] + "\n"
 }
 
-// asLine ends a message, unless there is none.
-func asLine(message string) string {
+// AsLine ends a message, unless there is none.
+func AsLine(message string) string {
 	if message == "" {
 		return ""
 	}
@@ -103,22 +103,23 @@ func tooDeep(text string) bool {
 
 type member struct{ key, value gjson.Result }
 
-// An object is a JSON object whose keys mean the same to every parser.
-type object []member
+// An Object is a JSON object whose keys mean the same to every parser.
+type Object []member
 
-func fold(s string) string { return strings.ToLower(strings.ToUpper(s)) }
+// Fold is the same for two strings that some parser takes as equal but for case.
+func Fold(s string) string { return strings.ToLower(strings.ToUpper(s)) }
 
-// readObject refuses keys that repeat or that differ only by case, from each
+// ReadObject refuses keys that repeat or that differ only by case, from each
 // other or from one of known: parsers disagree on which of those counts.
 // Anything but an object reads as an empty one.
-func readObject(value gjson.Result, known ...string) (o object, err error) {
+func ReadObject(value gjson.Result, known ...string) (o Object, err error) {
 	if !value.IsObject() {
 		return nil, nil
 	}
 	seen := map[string]bool{}
 	value.ForEach(func(key, value gjson.Result) bool {
-		folded := fold(key.Str)
-		ambiguous := seen[folded] || hasControl(key.Str)
+		folded := Fold(key.Str)
+		ambiguous := seen[folded] || HasControl(key.Str)
 		for _, name := range known {
 			ambiguous = ambiguous || key.Str != name && strings.EqualFold(folded, name)
 		}
@@ -135,10 +136,11 @@ func readObject(value gjson.Result, known ...string) (o object, err error) {
 	return o, err
 }
 
-// hasControl finds characters at which a C parser would stop or a lax one would trim.
-func hasControl(s string) bool { return strings.ContainsFunc(s, unicode.IsControl) }
+// HasControl finds characters at which a C parser would stop or a lax one would trim.
+func HasControl(s string) bool { return strings.ContainsFunc(s, unicode.IsControl) }
 
-func (o object) get(key string) gjson.Result {
+// Get returns the value of a key, which may not exist.
+func (o Object) Get(key string) gjson.Result {
 	for _, m := range o {
 		if m.key.Str == key {
 			return m.value
@@ -147,9 +149,9 @@ func (o object) get(key string) gjson.Result {
 	return gjson.Result{}
 }
 
-// edit returns the object that o was read from, with each value replaced by
+// Edit returns the object that o was read from, with each value replaced by
 // what change makes of it. If nothing changes, the bytes stay as they were.
-func (o object) edit(original string, change func(key string, value gjson.Result) string) string {
+func (o Object) Edit(original string, change func(key string, value gjson.Result) string) string {
 	values, changed := make([]string, len(o)), false
 	for i, m := range o {
 		values[i] = change(m.key.Str, m.value)
@@ -164,9 +166,9 @@ func (o object) edit(original string, change func(key string, value gjson.Result
 	return "{" + strings.Join(values, ",") + "}"
 }
 
-// with is edit for one key.
-func (o object) with(original, key string, change func(gjson.Result) string) string {
-	return o.edit(original, func(k string, value gjson.Result) string {
+// With is Edit for one key.
+func (o Object) With(original, key string, change func(gjson.Result) string) string {
+	return o.Edit(original, func(k string, value gjson.Result) string {
 		if k == key {
 			return change(value)
 		}
@@ -174,8 +176,8 @@ func (o object) with(original, key string, change func(gjson.Result) string) str
 	})
 }
 
-// editArray is edit for an array; an element that becomes "" is dropped.
-func editArray(array gjson.Result, change func(gjson.Result) string) string {
+// EditArray is Edit for an array; an element that becomes "" is dropped.
+func EditArray(array gjson.Result, change func(gjson.Result) string) string {
 	if !array.IsArray() {
 		return array.Raw
 	}
@@ -195,50 +197,50 @@ func editArray(array gjson.Result, change func(gjson.Result) string) string {
 	return "[" + strings.Join(kept, ",") + "]"
 }
 
-// An envelope is one request, notification or response.
-type envelope struct {
-	raw      string
-	members  object
-	id       gjson.Result // absent if it is missing or in doubt
-	method   string
-	response bool
+// An Envelope is one request, notification or response.
+type Envelope struct {
+	Raw      string
+	Members  Object
+	ID       gjson.Result // absent if it is missing or in doubt
+	Method   string
+	Response bool
 }
 
 func isID(v gjson.Result) bool {
 	return (v.Type == gjson.String || v.Type == gjson.Number) && len(v.Raw) <= keptEnds
 }
 
-// readMessage returns the id even with an error, so that the sender can be told.
-func readMessage(value gjson.Result) (envelope, error) {
-	o, err := readObject(value, "jsonrpc", "id", "method", "params", "result", "error")
-	m := envelope{raw: value.Raw, members: o, method: o.get("method").Str}
+// Read returns the id even with an error, so that the sender can be told.
+func Read(value gjson.Result) (Envelope, error) {
+	o, err := ReadObject(value, "jsonrpc", "id", "method", "params", "result", "error")
+	m := Envelope{Raw: value.Raw, Members: o, Method: o.Get("method").Str}
 	ids := 0
 	for _, member := range o {
-		if fold(member.key.Str) == "id" {
+		if Fold(member.key.Str) == "id" {
 			ids++
 		}
 	}
-	id := o.get("id")
+	id := o.Get("id")
 	if ids == 1 && isID(id) {
-		m.id = id
+		m.ID = id
 	}
-	hasResult, hasError := o.get("result").Exists(), o.get("error").Exists()
-	m.response = !o.get("method").Exists() && (hasResult || hasError)
+	hasResult, hasError := o.Get("result").Exists(), o.Get("error").Exists()
+	m.Response = !o.Get("method").Exists() && (hasResult || hasError)
 	switch {
 	case err != nil:
 		return m, err
-	case o.get("jsonrpc").Str != "2.0":
+	case o.Get("jsonrpc").Str != "2.0":
 		return m, errors.New(`it is not an object with "jsonrpc":"2.0"`)
-	case id.Exists() && !m.id.Exists() && (!m.response || id.Type != gjson.Null):
+	case id.Exists() && !m.ID.Exists() && (!m.Response || id.Type != gjson.Null):
 		return m, errors.New("its id is not a string or a number of up to 1 KiB")
-	case !m.response && (m.method == "" || hasResult || hasError || hasControl(m.method)):
+	case !m.Response && (m.Method == "" || hasResult || hasError || HasControl(m.Method)):
 		return m, errors.New("it is not exactly one of a request, a notification and a response")
 	}
 	return m, nil
 }
 
-// idKey is the same for two spellings of one id.
-func idKey(id gjson.Result) string {
+// IDKey is the same for two spellings of one id.
+func IDKey(id gjson.Result) string {
 	if id.Type == gjson.String {
 		return "s" + id.Str
 	} else if strings.ContainsAny(id.Raw, ".eE") {
@@ -247,8 +249,8 @@ func idKey(id gjson.Result) string {
 	return "n" + id.Raw
 }
 
-// errorReply is an error response. rawID is empty if the request's is unknown.
-func errorReply(rawID string, code int, text string) string {
+// ErrorReply is an error response. rawID is empty if the request's is unknown.
+func ErrorReply(rawID string, code int, text string) string {
 	if rawID == "" {
 		rawID = "null"
 	}
@@ -256,8 +258,26 @@ func errorReply(rawID string, code int, text string) string {
 		rawID, code, mask.Quote("mcp-box: "+text))
 }
 
-// toolErrorReply is the result of a call that failed. Unlike an error, it always reaches the model.
-func toolErrorReply(rawID, text string) string {
+// ToolErrorReply is the result of a call that failed. Unlike an error, it always reaches the model.
+func ToolErrorReply(rawID, text string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete","isError":true,`+
 		`"content":[{"type":"text","text":%s}]}}`, rawID, mask.Quote("mcp-box: "+text))
+}
+
+// WithNote adds text to a result, as one more block, or to an error's message. All else in it stays.
+func WithNote(key, raw, note string) string {
+	if note == "" || key != "result" && key != "error" {
+		return raw
+	}
+	o, _ := ReadObject(gjson.Parse(raw))
+	return o.Edit(raw, func(member string, value gjson.Result) string {
+		switch {
+		case key == "error" && member == "message" && value.Type == gjson.String:
+			return mask.Quote(value.Str + "\n" + note)
+		case key == "result" && member == "content" && value.IsArray():
+			blocks := strings.TrimSpace(value.Raw[1 : len(value.Raw)-1])
+			return "[" + strings.TrimPrefix(blocks+`,{"type":"text","text":`+mask.Quote(note)+"}]", ",")
+		}
+		return value.Raw
+	})
 }

@@ -1,4 +1,6 @@
-package filter
+// Package rpc reads JSON-RPC lines in the one way that every parser would, and edits them without
+// touching any other byte.
+package rpc
 
 import (
 	"bufio"
@@ -33,13 +35,15 @@ type Conn interface {
 // A Message is one line of a stream, with its line ending. Of one that is too
 // long only the two ends are kept, where its id may be found.
 type Message struct {
-	text       string
+	Text       string // empty if it is too long
 	head, tail string
 }
 
-func (l Message) tooLong() bool { return l.head != "" }
+// TooLong reports whether the line was over MaxLine.
+func (l Message) TooLong() bool { return l.head != "" }
 
-func ends(text string) Message {
+// Ends returns a line as if it had been too long.
+func Ends(text string) Message {
 	n := min(len(text), keptEnds)
 	return Message{head: text[:n], tail: text[len(text)-n:]}
 }
@@ -60,7 +64,7 @@ type lineConn struct {
 func (c *lineConn) Send(m Message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, err := c.writer.Write(unsafe.Slice(unsafe.StringData(m.text), len(m.text)))
+	_, err := c.writer.Write(unsafe.Slice(unsafe.StringData(m.Text), len(m.Text)))
 	return err
 }
 
@@ -68,8 +72,8 @@ func (c *lineConn) Send(m Message) error {
 func (c *lineConn) Receive() (m Message, err error) {
 	for c.readErr == nil {
 		m, c.readErr = readLine(c.reader)
-		m.text = strings.TrimPrefix(m.text, "\ufeff")
-		if m.tooLong() || strings.TrimLeft(m.text, " \t\r\n") != "" {
+		m.Text = strings.TrimPrefix(m.Text, "\ufeff")
+		if m.TooLong() || strings.TrimLeft(m.Text, " \t\r\n") != "" {
 			return m, nil
 		}
 	}
@@ -103,21 +107,21 @@ func readLine(r *bufio.Reader) (Message, error) {
 		joined := bytes.Join(pieces, nil)
 		text := unsafe.String(unsafe.SliceData(joined), len(joined)) // joined is ours alone
 		if size > MaxLine && size-(len(text)-len(strings.TrimRight(text, "\r\n"))) > MaxLine {
-			return ends(text), err
+			return Ends(text), err
 		}
-		return Message{text: text}, err
+		return Message{Text: text}, err
 	}
 }
 
-// remains finds what it can in the ends of a line. SDKs put the id first or last.
-func (l Message) remains() (m envelope) {
-	m.id, m.method = gjson.Get(l.head, "id"), gjson.Get(l.head, "method").Str
+// Remains finds what it can in the ends of a line. SDKs put the id first or last.
+func (l Message) Remains() (m Envelope) {
+	m.ID, m.Method = gjson.Get(l.head, "id"), gjson.Get(l.head, "method").Str
 	if i := strings.LastIndex(l.tail, `"id"`); i >= 0 && gjson.Valid("{"+l.tail[i:]) {
-		m.id = gjson.Get("{"+l.tail[i:], "id")
+		m.ID = gjson.Get("{"+l.tail[i:], "id")
 	}
-	if !isID(m.id) || !gjson.Valid(m.id.Raw) {
-		m.id = gjson.Result{}
+	if !isID(m.ID) || !gjson.Valid(m.ID.Raw) {
+		m.ID = gjson.Result{}
 	}
-	m.response = gjson.Get(l.head, "result").Exists() || strings.Contains(l.head, `"result":`) && m.method == ""
+	m.Response = gjson.Get(l.head, "result").Exists() || strings.Contains(l.head, `"result":`) && m.Method == ""
 	return m
 }
