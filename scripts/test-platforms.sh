@@ -40,6 +40,7 @@ trap clean_up EXIT
 prepare() {
 	say "building the suite and its images"
 	need docker:docker.io mkfs.ext4:e2fsprogs /usr/lib/openssh/sftp-server:openssh-sftp-server
+	need qemu-system-x86_64:qemu-system-x86 ssh:openssh-client # here, since apt serves one machine at a time
 	scripts/vm/build.sh >/dev/null
 	go build -o "$work/bin/mcp-box" ./launcher/cmd/mcp-box
 	go test -c -tags platforms -o "$work/bin/suite" ./tests/e2e
