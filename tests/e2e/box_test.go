@@ -314,6 +314,9 @@ func column(records []gjson.Result, path string) string {
 // containers asks the engine itself which of this box's sandboxes it has.
 func (b *box) containers() (names []string) {
 	all, err := docker.ContainerList(context.Background(), container.ListOptions{All: true})
+	for tries := 1; err != nil && tries < 5; tries++ { // Podman fails if one ends meanwhile
+		all, err = docker.ContainerList(context.Background(), container.ListOptions{All: true})
+	}
 	must(b.t, err)
 	files := strings.Join(b.logFiles(), " ")
 	for _, c := range all {
