@@ -75,6 +75,8 @@ func fixtureMain(args []string) {
 			}
 		})
 		fmt.Println(answered.Load())
+	case "talk":
+		talk(args[1:])
 	case "serial":
 		serveOneAtATime()
 	case "sleep":

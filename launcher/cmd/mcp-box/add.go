@@ -84,8 +84,8 @@ func describeGrants(e specedit.Entry) []string {
 		e.Grants.Network+e.Grants.Profile == "" {
 		lines = append(lines, "the public web, as it has by default")
 	}
-	if len(lines) == 0 {
-		lines = []string{"no grants"}
+	if len(lines) == 0 || len(lines) == 1 && e.Grants.Lazy {
+		lines = append(lines, "no grants")
 	}
 	if len(e.Args) > 0 {
 		lines = append(lines, "-- "+shellquote.Join(e.Args...))

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/kballard/go-shellquote"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -14,7 +16,7 @@ type inspectCmd struct {
 }
 
 func (c *inspectCmd) Run(in *invocation) error {
-	e, all, err := docker.DialAndSweep(in.ctx, in.host)
+	e, all, err := inventory.Sessions(in.ctx, in.host)
 	if err != nil {
 		ui.Warnf("%v", err) // the log alone can still tell
 	}
@@ -28,6 +30,9 @@ func (c *inspectCmd) Run(in *invocation) error {
 		tables = append(tables, policyTable(*r.Policy))
 	}
 	applied := [][]string{{"ENGINE", "APPLIED"}, {"state", "ended"}}
+	if slices.Contains(state.Stoppable(), r.ID) {
+		applied[1][1] = inventory.Sleeping
+	}
 	if r.Applied != nil {
 		applied = append(applied[:1], r.Applied.Rows()...)
 	}

@@ -5,13 +5,13 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 )
 
 type psCmd struct{ jsonFlag }
 
 func (c *psCmd) Run(in *invocation) error {
-	_, all, err := docker.DialAndSweep(in.ctx, in.host)
+	_, all, err := inventory.Sessions(in.ctx, in.host)
 	if err != nil {
 		return err
 	}

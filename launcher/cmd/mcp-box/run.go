@@ -8,6 +8,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/front/terminal"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/session/lazy"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -49,6 +50,14 @@ func (c *runCmd) Run(in *invocation) error {
 }
 
 func run(in *invocation, t *launch.Target) (code int, err error) {
+	if t.Policy.Lazy.Value && t.SpeaksMCP() {
+		standing, err := t.Stand(in.ctx)
+		if err != nil {
+			return 0, err
+		}
+		config := lazy.Config{Name: t.Server, Source: standing}
+		return stdio.Serve(func(client session.Client) int { return lazy.New(in.ctx, config, client).Serve() }), nil
+	}
 	p, err := t.Prepare(in.ctx)
 	if err != nil {
 		return 0, err
@@ -61,7 +70,7 @@ func run(in *invocation, t *launch.Target) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return stdio.Serve(in.ctx, s), nil
+	return stdio.Serve(func(client session.Client) int { return s.Serve(in.ctx, client) }), nil
 }
 
 func (c *runCmd) dryRun(in *invocation) error {

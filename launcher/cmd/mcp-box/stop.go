@@ -2,20 +2,16 @@ package main
 
 import (
 	"fmt"
-	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/inventory"
 )
-
-const stopGrace = 2 * time.Second
 
 type stopCmd struct {
 	IDs []string `arg:"" name:"id" help:"A sandbox's ID, a unique prefix of one, or a server's name with one match."`
 }
 
 func (c *stopCmd) Run(in *invocation) error {
-	e, all, err := docker.DialAndSweep(in.ctx, in.host)
+	e, all, err := inventory.Sessions(in.ctx, in.host)
 	if err != nil {
 		return err
 	}
@@ -26,8 +22,8 @@ func (c *stopCmd) Run(in *invocation) error {
 		}
 	}
 	for _, id := range ids {
-		if err := e.Stop(in.ctx, id, stopGrace); err != nil {
-			return fmt.Errorf("cannot stop %s: %w; run mcp-box doctor", id, err)
+		if err := inventory.Stop(in.ctx, e, id); err != nil {
+			return err
 		}
 		fmt.Println(id)
 	}

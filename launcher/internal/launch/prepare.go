@@ -26,6 +26,7 @@ type Prepared struct {
 func (p *Prepared) Close() {
 	p.Resolved.Release()
 	p.connection.sweep()
+	p.connection.engine.Close()
 }
 
 // Prepare reads the secrets, fetches what is missing, and admits the plan.
@@ -37,6 +38,10 @@ func (t *Target) Prepare(ctx context.Context) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
+	return t.prepare(ctx, secrets)
+}
+
+func (t *Target) prepare(ctx context.Context, secrets []admit.Value) (*Prepared, error) {
 	p, err := t.resolve(ctx, source.Request{})
 	if err != nil {
 		return nil, err

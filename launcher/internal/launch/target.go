@@ -31,6 +31,8 @@ type Scope struct {
 	Beside  *spec.File // with no Spec, one whose files and secrets are kept from the server all the same
 	Host    string     // the --host flag
 	Machine *admit.Host
+	// Private are further files to keep from every server, such as those of serve's tokens.
+	Private []admit.Input
 }
 
 // NewScope returns a scope with no spec.
@@ -41,11 +43,23 @@ func NewScope(engineHost string) Scope {
 // Open reads the spec at path, or the default one, and its lock.
 func Open(path, engineHost string) (s Scope, err error) {
 	s = NewScope(engineHost)
-	s.Spec, err = spec.Load(s.Machine, path)
-	if err == nil && s.Spec != nil && s.Spec.Lock != nil {
-		s.Lock, err = lock.Parse(s.Spec.LockPath(), s.Spec.Lock)
-	}
+	err = s.load(path)
 	return s, err
+}
+
+func (s *Scope) load(path string) error {
+	f, err := spec.Load(s.Machine, path)
+	if err != nil {
+		return err
+	}
+	return s.use(f)
+}
+
+func (s *Scope) use(f *spec.File) (err error) {
+	if s.Spec, s.Lock = f, nil; f != nil && f.Lock != nil {
+		s.Lock, err = lock.Parse(f.LockPath(), f.Lock)
+	}
+	return err
 }
 
 // Request is a server as the command line asks for it.
@@ -56,7 +70,8 @@ type Request struct {
 	Exec   bool
 	// ProjectDir is the folder for --project. Without it, the server is checked and has no project.
 	ProjectDir string
-	MCP        bool // a command's streams carry MCP
+	MCP        bool   // a command's streams carry MCP
+	Token      string // names the bearer that it runs for, who has a state of their own
 }
 
 // A Target is one server, with all that the spec, the lock and the command line say of it.
@@ -110,8 +125,9 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	}
 	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
-		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()),
-		Inputs: slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs), Neighbours: t.neighbours,
+		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()+tokenSuffix(req.Token)),
+		Inputs:     slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs, t.Private),
+		Neighbours: t.neighbours,
 	}
 	if err := t.findPin(); err != nil {
 		return nil, err
@@ -127,6 +143,9 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 
 // checkOptions refuses the flags that mean nothing to this kind of server.
 func (t *Target) checkOptions() error {
+	if (t.Grants.Lazy || t.Grants.Idle != "") && !t.SpeaksMCP() {
+		return ui.Usagef("--lazy and --idle are for servers, and this is a command; drop them, or add --mcp if it is one")
+	}
 	for _, o := range []struct {
 		flag   string
 		given  bool
@@ -215,4 +234,12 @@ func (t *Target) StateName() string {
 		return t.Server
 	}
 	return fmt.Sprintf("%s@%.12s", state.Slug(d.ShortName), state.Hash(d.Kind, d.Name))
+}
+
+// tokenSuffix has a character that no server's name can have.
+func tokenSuffix(token string) string {
+	if token == "" {
+		return ""
+	}
+	return "+" + token
 }

@@ -126,7 +126,7 @@ func (f File) Read(offset int64, each func(Record)) (int64, error) {
 	}
 }
 
-// First returns the start record.
+// First returns the record that a log begins with, which is empty if there is none.
 func (f File) First() (Record, error) {
 	file, err := os.Open(f.Path)
 	if err != nil {
@@ -134,10 +134,20 @@ func (f File) First() (Record, error) {
 	}
 	defer file.Close()
 	line, _ := bufio.NewReader(file).ReadString('\n')
-	if r := (Record{gjson.Parse(line)}); gjson.Valid(line) && r.Event() == audit.Start {
-		return r, nil
+	if !gjson.Valid(line) {
+		return Record{}, nil
 	}
-	return Record{}, fmt.Errorf("%s has no start record, so the sandbox never ran; see mcp-box logs %s", f.Path, f.ID)
+	return Record{gjson.Parse(line)}, nil
+}
+
+// LastStart returns the start record of the log's latest sandbox, which is empty if there was none.
+func (f File) LastStart() (start Record, err error) {
+	_, err = f.Read(0, func(r Record) {
+		if r.Event() == audit.Start {
+			start = r
+		}
+	})
+	return start, err
 }
 
 const followInterval = 200 * time.Millisecond
@@ -221,13 +231,17 @@ func (r Record) String() string {
 		detail = fmt.Sprintf("%s %s: %s", get("kind"), what, get("reason"))
 	case audit.Grant:
 		detail = fmt.Sprintf("network %s, hosts %s", get("network.value"), get("allow_hosts.#.grant"))
-	case audit.End:
+	case audit.Sleep, audit.End:
 		detail = get("cause")
 	default:
 		detail = get("reason")
 	}
 	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
-	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), get("server"), r.Event(), detail)
+	server := get("server")
+	if token := get("token"); token != "" {
+		server += " for " + token
+	}
+	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), server, r.Event(), detail)
 }
 
 // InstallPrefix starts the server's name in the log of an install's step. No server of a spec can have such a name.

@@ -70,7 +70,8 @@ func (f File) finish(cause string) error {
 	if err != nil {
 		return err
 	}
-	log := audit.Resume(file, f.ID, cmp.Or(last.Get("server").Str, f.Slug), last.Get("seq").Int(), info.Size() > offset)
+	subject := audit.Subject{ID: f.ID, Server: cmp.Or(last.Get("server").Str, f.Slug), Token: last.Get("token").Str}
+	log := audit.Resume(file, subject, last.Get("seq").Int(), info.Size() > offset)
 	err = log.Record(audit.End, audit.Fields{"cause": cause})
 	gone := slices.MinFunc([]time.Time{info.ModTime().Add(goneAfter), time.Now().Add(dying)}, time.Time.Compare)
 	_ = os.Chtimes(f.Path, time.Time{}, gone)

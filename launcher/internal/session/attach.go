@@ -38,8 +38,8 @@ func (s *Session) Attach(ctx context.Context, streams Streams) box.Outcome {
 		_ = s.box.Stdin().Close()
 	}()
 	output := newSink()
-	stderr := background(func() { deliver(streams.Err, s.box.Stderr()) })
-	finished := background(func() {
+	stderr := Background(func() { deliver(streams.Err, s.box.Stderr()) })
+	finished := Background(func() {
 		deliver(sinkWriter{output, streams.Out}, s.box.Stdout())
 		<-stderr
 		<-s.box.Ended()

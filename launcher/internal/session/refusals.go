@@ -17,7 +17,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // The gate knows which names it refused. The kernel refuses ports and writes, and tells only the
@@ -95,7 +94,7 @@ func complaint(answer string) string {
 func (s *Session) explainCommand(output string) {
 	s.notePorts(strings.Join(s.config.Plan.Command(), " "), output)
 	if note := s.explainWrite(s.mask.String(output)); note != "" {
-		ui.Warnf("%s", strings.TrimPrefix(note, "mcp-box: "))
+		s.config.Label.Warnf("%s", strings.TrimPrefix(note, "mcp-box: "))
 	}
 }
 
@@ -175,7 +174,7 @@ func (s *Session) explainWrite(text string) string {
 				continue
 			}
 			if _, known := s.refusedWrites.LoadOrStore(flags, nil); !known {
-				_ = s.audit.Record(audit.Denied, audit.Fields{
+				_ = s.journal.Record(audit.Denied, audit.Fields{
 					"kind": "write", "path": safetext.Cut(file, 1<<10), "reason": why, "grant": flags,
 				})
 			}

@@ -11,7 +11,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Client is the MCP client of a session.
@@ -21,6 +20,7 @@ type Client struct {
 	HungUp <-chan struct{}
 	Log    io.Writer // gets the server's stderr, and must not block
 	Quiet  bool      // it shows the errors that it is sent, so they need not go to stderr too
+	Stays  bool      // it outlives the sandbox, and answers for it from then on
 }
 
 // A link carries messages between a client and a filter.
@@ -44,7 +44,7 @@ func connect(client Client, f *filter.Filter) *link {
 			l.writing.Store(false)
 		}
 	}()
-	input := background(func() {
+	input := Background(func() {
 		for m, err := client.Conn.Receive(); err == nil; m, err = client.Conn.Receive() {
 			_ = f.Send(m)
 		}
@@ -84,11 +84,14 @@ func (l *link) drain(patience, forReader time.Duration) bool {
 
 // Serve connects the client to the server until either is done, ends the
 // session, and returns the exit status.
-func (s *Session) Serve(ctx context.Context, client Client) int {
+func (s *Session) Serve(ctx context.Context, client Client) int { return s.Run(ctx, client).Status }
+
+// Run is Serve with the whole outcome.
+func (s *Session) Run(ctx context.Context, client Client) box.Outcome {
 	log := s.followLog(client.Log)
 	server := s.box.Connect(log.stray(), s.explainCall)
 	defer server.Close()
-	l, delivered := connect(client, server), background(server.Flush)
+	l, delivered := connect(client, server), Background(server.Flush)
 
 	how, cutOff := endedByItself, false
 	select {
@@ -118,10 +121,10 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 		cause = errors.New(s.diagnose(log, o))
 	}
 	if (o.Uncovered || failed) && !client.Quiet {
-		ui.Error(cause)
+		s.config.Label.Error(cause)
 	}
 	tell := server.Fail(cause)
-	if o.Uncovered && how == endedByItself {
+	if o.Uncovered && how == endedByItself && !client.Stays {
 		// The user did this, perhaps long before the next call, whose error is the one place where they will see why.
 		go tell()
 		select {
@@ -132,13 +135,13 @@ func (s *Session) Serve(ctx context.Context, client Client) int {
 		tell = server.Flush
 	}
 	s.finish(o)
-	if how == endedByItself && !server.Answered() && !o.Uncovered {
-		within(limits.signal, background(tell))
-		within(limits.firstRequest, l.drained) // the request that is to hear of this may not have been sent yet
+	if how == endedByItself && !server.Answered() && !o.Uncovered && !client.Stays {
+		Within(limits.signal, Background(tell))
+		Within(limits.firstRequest, l.drained) // the request that is to hear of this may not have been sent yet
 		tell = server.Flush
 	}
-	within(limits.signal, background(tell))
-	return o.Status
+	Within(limits.signal, Background(tell))
+	return o
 }
 
 // Refuse stands in for a sandbox that could not start. It answers the client's
@@ -147,7 +150,7 @@ func Refuse(client Client, cause error) {
 	refusing := filter.Refusing(cause)
 	defer refusing.Close()
 	l := connect(client, refusing)
-	within(4*limits.firstRequest, background(func() { // even if the client keeps asking
+	Within(4*limits.firstRequest, Background(func() { // even if the client keeps asking
 		l.drain(limits.firstRequest, 0)
 		refusing.Flush()
 	}))

@@ -15,7 +15,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
-	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // Clients write our stderr to disk, so a server's share of it is rationed.
@@ -29,8 +28,9 @@ const (
 // serverLog passes on what a server writes besides the protocol, cleaned for a
 // terminal, and keeps the last lines to explain its death.
 type serverLog struct {
-	out  io.Writer
-	done <-chan struct{}
+	out   io.Writer
+	label Label
+	done  <-chan struct{}
 
 	mu      sync.Mutex
 	ration  *rate.Limiter
@@ -40,8 +40,8 @@ type serverLog struct {
 
 // followLog reads the server's stderr from now on.
 func (s *Session) followLog(out io.Writer) *serverLog {
-	l := &serverLog{out: out, ration: rate.NewLimiter(logPerSecond, logBurst)}
-	l.done = background(func() {
+	l := &serverLog{out: out, label: s.config.Label, ration: rate.NewLimiter(logPerSecond, logBurst)}
+	l.done = Background(func() {
 		w := &lineWriter{log: l}
 		_ = s.mask.Copy(w, s.box.Stderr())
 		w.flush()
@@ -82,10 +82,10 @@ func (l *serverLog) add(line string) {
 		l.last = append(l.last[max(0, len(l.last)-keptLines+1):], safetext.Cut(line, 300))
 	}
 	if l.ration.AllowN(time.Now(), min(len(line), maxLogLine)+100) { // a short line is not free
-		fmt.Fprintln(l.out, safetext.Clean(line))
+		fmt.Fprintln(l.out, string(l.label)+safetext.Clean(line))
 	} else if !l.flooded {
 		l.flooded = true
-		ui.Warnf("the server is flooding its log; lines beyond %d KiB a second are dropped", logPerSecond>>10)
+		l.label.Warnf("the server is flooding its log; lines beyond %d KiB a second are dropped", logPerSecond>>10)
 	}
 }
 

@@ -4,8 +4,8 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
@@ -20,7 +20,6 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
-	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -34,6 +33,10 @@ type Config struct {
 	Spec Declaration
 	// Unneeded are hosts that the server asks for and works without, such as those for telemetry.
 	Unneeded []string
+
+	Label Label
+	// Journal, if set, is one that earlier sandboxes may have used. The caller closes it.
+	Journal *Journal
 
 	probe *wire.Probe
 }
@@ -50,12 +53,9 @@ type Declaration struct {
 // Session is an open audit log, and the sandbox that it describes.
 type Session struct {
 	config  Config
-	id      string
+	journal *Journal
 	box     *box.Box
 	mask    *mask.Masker
-	audit   *audit.Log
-	logFile *os.File
-	claim   *state.Claim
 
 	endExposure   func()
 	refusedWrites sync.Map // the flags that have been recorded, as keys
@@ -63,13 +63,18 @@ type Session struct {
 }
 
 // Start opens a session and starts its sandbox. Call Serve or Attach next, which end both.
-func Start(ctx context.Context, c Config) (*Session, error) {
-	s, err := open(c)
-	if err != nil {
-		return nil, err
+func Start(ctx context.Context, c Config) (s *Session, err error) {
+	s = &Session{config: c, journal: c.Journal, mask: box.Masker(c.Plan)}
+	if c.Journal == nil {
+		if s.journal, err = OpenJournal(c.Plan.Server(), ""); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.startBox(ctx); err != nil {
-		s.close(audit.Fields{"cause": "it could not start: " + s.mask.String(err.Error())})
+		if masked := s.mask.String(err.Error()); masked != err.Error() {
+			err = errors.New(masked)
+		}
+		s.close(audit.Fields{"cause": "it could not start: " + err.Error()})
 		return nil, err
 	}
 	s.unfollow = s.followSpec()
@@ -85,7 +90,7 @@ func (s *Session) followSpec() (stop func()) {
 		return func() {}
 	}
 	stopped := make(chan struct{})
-	done := background(func() {
+	done := Background(func() {
 		for plan, tick := s.config.Plan, time.Tick(followInterval); ; {
 			select {
 			case <-stopped:
@@ -102,27 +107,11 @@ func (s *Session) followSpec() (stop func()) {
 				plan, err = next, s.box.Regrant(next)
 			}
 			if err != nil {
-				ui.Warnf("the spec has changed, but this sandbox keeps its hosts: %v", err)
+				s.config.Label.Warnf("the spec has changed, but this sandbox keeps its hosts: %v", err)
 			}
 		}
 	})
 	return sync.OnceFunc(func() { close(stopped); <-done })
-}
-
-func open(c Config) (*Session, error) {
-	claim, err := state.NewClaim()
-	if err != nil {
-		return nil, err
-	}
-	file, err := logs.Create(claim.ID, c.Plan.Server())
-	if err != nil {
-		claim.Release()
-		return nil, err
-	}
-	return &Session{
-		config: c, id: claim.ID, mask: box.Masker(c.Plan),
-		audit: audit.New(file, claim.ID, c.Plan.Server()), logFile: file, claim: claim,
-	}, nil
 }
 
 func (s *Session) startBox(ctx context.Context) error {
@@ -131,7 +120,7 @@ func (s *Session) startBox(ctx context.Context) error {
 		command[i] = mask.Recorded(s.mask.String(word), 1<<10)
 	}
 	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
-	err := s.audit.Record(audit.Start, audit.Fields{
+	err := s.journal.Record(audit.Start, audit.Fields{
 		"launcher": mcpbox.Version(), "engine": engine.Address, "guest": engine.Guest,
 		"image": image.ID, "digests": append([]string{}, image.Digests...),
 		"command": command, "policy": s.config.Plan.Policy(),
@@ -148,7 +137,7 @@ func (s *Session) startBox(ctx context.Context) error {
 		return err
 	}
 	s.box, err = box.Start(ctx, box.Config{
-		ID: s.id, Plan: s.config.Plan, Backend: s.config.Backend, Audit: s.audit, Warnf: ui.Warnf,
+		ID: s.journal.ID, Plan: s.config.Plan, Backend: s.config.Backend, Audit: s.journal, Warnf: s.config.Label.Warnf,
 		Proxy: *httpproxy.FromEnvironment(), Terminal: s.config.Terminal, Probe: s.config.probe,
 	})
 	if err != nil {
@@ -159,11 +148,11 @@ func (s *Session) startBox(ctx context.Context) error {
 
 // expose records what the sandbox can write, until end is called.
 func (s *Session) expose(exposures []admit.Exposure) (end func(), err error) {
-	end, err = history.Begin(s.id, exposures)
+	end, err = history.Begin(s.journal.ID, exposures)
 	if err != nil || len(exposures) == 0 {
 		return end, err
 	}
-	stop := logs.KeepFresh(s.logFile)
+	stop := logs.KeepFresh(s.journal.file)
 	record := end
 	return func() { stop(); record() }, nil
 }
@@ -176,11 +165,33 @@ func (s *Session) kill(why string) box.Outcome {
 	return o
 }
 
-// finish writes the last record. Call it once the sandbox is gone, when nothing else will be recorded.
+// finish closes the journal, unless that is the caller's. Call it once the sandbox is gone.
 func (s *Session) finish(o box.Outcome) { s.close(audit.Fields{"cause": o.Cause, "status": o.Status}) }
 
 func (s *Session) close(last audit.Fields) {
-	_ = s.audit.Record(audit.End, last)
-	_ = s.logFile.Close()
-	s.claim.Release()
+	if s.config.Journal == nil {
+		s.journal.Close(last)
+	}
 }
+
+// Alive reports whether the sandbox can still take a request.
+func (s *Session) Alive() bool {
+	select {
+	case <-s.box.Ended():
+		return false
+	default:
+		return s.box.Intact() == nil
+	}
+}
+
+// Replaced returns a protected path that the host has replaced, and that a new sandbox would protect again, or "".
+func (s *Session) Replaced() string { return s.box.Replaced() }
+
+// A Label starts each message about a server, where one process has several. It may be empty.
+type Label string
+
+// Warnf is ui.Warnf.
+func (l Label) Warnf(format string, args ...any) { ui.Warnf("%s%s", l, fmt.Sprintf(format, args...)) }
+
+// Error is ui.Error.
+func (l Label) Error(err error) { ui.Error(fmt.Errorf("%s%w", l, err)) }

@@ -96,9 +96,9 @@ func (r *rig) ends(status int, cause string) {
 	select {
 	case got := <-r.status:
 		var last logs.Record
-		_, err := logs.Files(r.session.id)[0].Read(0, func(record logs.Record) { last = record })
+		_, err := logs.Files(r.session.journal.ID)[0].Read(0, func(record logs.Record) { last = record })
 		r.must(err)
-		if got != status || !strings.Contains(last.Get("cause").Str, cause) || r.backend.Running() != 0 || state.Claimed(r.session.id) {
+		if got != status || !strings.Contains(last.Get("cause").Str, cause) || r.backend.Running() != 0 || state.Claimed(r.session.journal.ID) {
 			r.t.Fatalf("status %d, %d sandboxes left, last record %s", got, r.backend.Running(), last.Raw)
 		}
 	case <-time.After(time.Minute):

@@ -62,6 +62,9 @@ func clientClosed(drainTook time.Duration) shutdown {
 
 // interrupted passes on the signal that ended ctx.
 func interrupted(ctx context.Context) shutdown {
+	if why, ok := errors.AsType[Retired](context.Cause(ctx)); ok {
+		return shutdown{why: string(why), signal: "SIGTERM"}
+	}
 	signal := syscall.SIGTERM
 	if cause, ok := errors.AsType[Interrupted](context.Cause(ctx)); ok {
 		signal = cause.Signal
@@ -75,7 +78,7 @@ func (s *Session) shutDown(ctx context.Context, how shutdown, delivered <-chan s
 		if how.hurried {
 			limit = limits.hurried
 		}
-		return within(limit, s.box.Ended())
+		return Within(limit, s.box.Ended())
 	}
 	for now := how.first; now != done; {
 		next := now + 1
@@ -97,7 +100,7 @@ func (s *Session) shutDown(ctx context.Context, how shutdown, delivered <-chan s
 			select {
 			case <-delivered:
 			case <-ctx.Done():
-				within(limits.hurried, delivered)
+				Within(limits.hurried, delivered)
 			case <-time.After(limits.delivery):
 				o = box.Failure("the client stopped reading, so it lacks some answers; read the output as it comes")
 			}
@@ -106,6 +109,11 @@ func (s *Session) shutDown(ctx context.Context, how shutdown, delivered <-chan s
 	}
 	return o
 }
+
+// Retired is the cause of a context whose sandbox is no longer wanted. Its server gets the end of its input first.
+type Retired string
+
+func (r Retired) Error() string { return string(r) }
 
 // Interrupted is the cause of a context that a signal ended.
 type Interrupted struct{ Signal syscall.Signal }
@@ -118,8 +126,8 @@ func (i Interrupted) Status() int { return 128 + int(i.Signal) }
 // Deadline is how long the process may take to exit.
 func (Interrupted) Deadline() time.Duration { return limits.process }
 
-// within reports whether done closes within d.
-func within(d time.Duration, done <-chan struct{}) bool {
+// Within reports whether done closes within d.
+func Within(d time.Duration, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
@@ -128,8 +136,8 @@ func within(d time.Duration, done <-chan struct{}) bool {
 	}
 }
 
-// background runs f, and closes the channel when it returns.
-func background(f func()) <-chan struct{} {
+// Background runs f, and closes the channel when it returns.
+func Background(f func()) <-chan struct{} {
 	done := make(chan struct{})
 	go func() { defer close(done); f() }()
 	return done

@@ -91,7 +91,7 @@ func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
 		return Probed{}, cmp.Or(context.Cause(ctx), errors.New("the probes did not finish: "+o.Cause))
 	}
 	return Probed{
-		ID: s.id, Hello: s.box.Hello(), Findings: *o.Findings, Mounted: s.box.Mounted(),
+		ID: s.journal.ID, Hello: s.box.Hello(), Findings: *o.Findings, Mounted: s.box.Mounted(),
 		OwnKernel: s.box.OwnKernel(), Unenforced: s.box.Unenforced(),
 	}, nil
 }

@@ -18,6 +18,7 @@ func Owner() string {
 type Claim struct {
 	ID   string
 	file *os.File
+	bell *os.File // see OnStop
 }
 
 // NewClaim claims a new sandbox ID.
@@ -44,11 +45,13 @@ func claim(id string, file *os.File) (*Claim, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	return &Claim{id, file}, nil
+	return &Claim{ID: id, file: file}, nil
 }
 
 // Release ends the claim.
 func (c *Claim) Release() {
+	_ = os.Remove(Path(Lazy, c.ID))
+	_ = c.bell.Close()
 	_ = os.Remove(c.file.Name())
 	_ = c.file.Close()
 }

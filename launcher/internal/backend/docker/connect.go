@@ -15,6 +15,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/docker/api/types"
@@ -99,7 +100,7 @@ func howToStart(e Endpoint) string {
 }
 
 func (e *Engine) connect(ctx context.Context) error {
-	transport := &http.Transport{MaxIdleConnsPerHost: 4}
+	transport := &http.Transport{MaxIdleConnsPerHost: 4, IdleConnTimeout: 10 * time.Second}
 	e.transport, e.baseURL = transport, "http://engine"
 	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport}),
 		client.WithAPIVersionNegotiation()}

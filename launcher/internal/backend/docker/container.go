@@ -33,6 +33,10 @@ func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string
 		}
 	}
 	warnings, err = e.create(ctx, p.ID, config, host)
+	if strings.Contains(fmt.Sprint(err), "already in use") { // by the session's last sandbox, if the engine went down under it
+		e.discard(p.ID)
+		warnings, err = e.create(ctx, p.ID, config, host)
+	}
 	said := strings.ToLower(fmt.Sprint(err))
 	beyondMachine := strings.Contains(said, "range of cpus") // which is no limit at all
 	if beyondMachine || strings.Contains(said, "nanocpus can not be set") && !askedFor {
@@ -148,8 +152,11 @@ type Container struct {
 
 // containers lists every sandbox, in any state, newest first.
 func (e *Engine) containers(ctx context.Context) ([]Container, error) {
-	raw, err := e.api.ContainerList(ctx,
-		container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))})
+	options := container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))}
+	raw, err := e.api.ContainerList(ctx, options)
+	for tries := 1; err != nil && e.Podman && tries < 5; tries++ { // which fails if one ends meanwhile
+		raw, err = e.api.ContainerList(ctx, options)
+	}
 	all := []Container{}
 	for _, c := range raw {
 		// Any image can carry our labels; only we give the matching name.

@@ -29,6 +29,9 @@ type Engine struct {
 	baseURL   string
 }
 
+// Close drops the connections that are not in use. The engine can still be used.
+func (e *Engine) Close() { e.transport.CloseIdleConnections() }
+
 // alive reports whether the engine still answers.
 func (e *Engine) alive() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)

@@ -94,10 +94,10 @@ func (f *File) LastApproved() *File {
 	return last
 }
 
-// Stamp is a cheap sign of the spec and its approval as they are on disk. It changes when they do.
+// Stamp is a cheap sign of the spec, its lock and its approval as they are on disk. It changes when they do.
 func (f *File) Stamp() string {
 	stamp := ""
-	for _, path := range []string{f.Path, f.approvalPath()} {
+	for _, path := range []string{f.Path, f.LockPath(), f.approvalPath()} {
 		var stat unix.Stat_t
 		_ = unix.Stat(path, &stat)
 		stamp += fmt.Sprint(stat.Ino, stat.Size, stat.Ctim)

@@ -167,7 +167,7 @@ func (d *document) grant(e entry, g *policy.Grants) (flag string) {
 			*target = d.boolean(e.value, e.key)
 		case *string:
 			var ok bool
-			mayBeNumber := slices.Contains([]string{"memory", "cpus", "pids", "user"}, e.key)
+			mayBeNumber := slices.Contains([]string{"memory", "cpus", "pids", "user", "idle"}, e.key)
 			*target, ok = d.scalar(e.value, e.key, mayBeNumber)
 			if ok && *target == "" {
 				d.failAt(e.line, "%s is empty; give it a value, or remove it", e.key)

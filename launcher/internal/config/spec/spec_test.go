@@ -48,6 +48,8 @@ servers:
     base: "nix:./tools#a,nixpkgs#b"
     with: [more@1]
     program: other
+    lazy: true
+    idle: 10m
   shell:
 `
 
@@ -69,7 +71,7 @@ func TestEveryKey(t *testing.T) {
 	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --project ro --mount /home/me/docs:/docs --hide **/.env --unsafe-mount --allow-git-write --state " +
 		"--network public --allow-host *:81 --ca-file /p/ca.pem --env PORT=010 --env PASSED --secret TOKEN=file:/p/token --env-file /p/.env --profile dev " +
 		"--allow-tool read_* --deny-tool read_key --memory 1g --cpus 0.5 --pids 99 --user 5:6 --runtime runsc --install-scripts " +
-		"--base nix:/p/tools#a,nixpkgs#b --with more@1 --program other]\nshell shell [] false []"
+		"--base nix:/p/tools#a,nixpkgs#b --with more@1 --program other --lazy --idle 10m]\nshell shell [] false []"
 	for _, saved := range []string{everyKey, "\ufeff" + strings.ReplaceAll(everyKey, "\n", "  \r\n"), "---\n# note\n" + strings.ReplaceAll(everyKey, "\n", " # note\n\n") + "...\n"} {
 		if got := describe(t, saved); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

@@ -21,10 +21,11 @@ func identity(info fs.FileInfo) fileID {
 // A Hold ties a plan to the files as they are when its sandbox starts. With it a
 // box checks that the engine mounted those files, and notices when they change.
 type Hold struct {
-	policy  policy.Policy
-	files   map[string]heldFile // by real path
-	vital   []string            // paths whose covers must not drop
-	watched map[string]string   // a path that the host executes, and its fingerprint
+	policy    policy.Policy
+	files     map[string]heldFile // by real path
+	vital     []string            // paths whose covers must not drop
+	protected []string            // and the others that have covers
+	watched   map[string]string   // a path that the host executes, and its fingerprint
 }
 
 // A heldFile stays open, or a file that replaced it could get its number.
@@ -47,7 +48,7 @@ func (p *Plan) Hold() (*Hold, error) {
 		if c.vital {
 			h.vital, paths = append(h.vital, c.path), append(paths, c.path)
 		} else {
-			h.watched[c.path] = fingerprint(c.path)
+			h.watched[c.path], h.protected = fingerprint(c.path), append(h.protected, c.path)
 		}
 	}
 	for _, path := range p.covering.watched {
@@ -106,6 +107,17 @@ func (h *Hold) Intact() error {
 		}
 	}
 	return nil
+}
+
+// Replaced returns a protected path whose cover has dropped, and that a new sandbox would have covered, or "".
+func (h *Hold) Replaced() string {
+	for _, path := range h.protected {
+		held, mounted := h.files[path]
+		if info, err := os.Lstat(path); mounted && err == nil && identity(info) != held.id {
+			return path
+		}
+	}
+	return ""
 }
 
 // Watching reports whether Changes can have anything to say, and whether Intact can.

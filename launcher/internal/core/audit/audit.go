@@ -25,6 +25,7 @@ const (
 	Denied  = "denied"
 	Grant   = "grant"
 	Warning = "warning"
+	Sleep   = "sleep"
 	End     = "end"
 )
 
@@ -40,9 +41,15 @@ type Recorder interface {
 // Warner tells the user of something that they may want to act on.
 type Warner func(format string, args ...any)
 
+// A Subject is what each record of a log is about.
+type Subject struct {
+	ID, Server string
+	Token      string // the name of the token that the client showed, if it showed one
+}
+
 // Log is the open log of one session.
 type Log struct {
-	id, server string
+	subject Subject
 
 	mu   sync.Mutex
 	file io.Writer
@@ -51,11 +58,11 @@ type Log struct {
 }
 
 // New returns the log of a session that has just begun.
-func New(file io.Writer, id, server string) *Log { return &Log{id: id, server: server, file: file} }
+func New(file io.Writer, subject Subject) *Log { return &Log{subject: subject, file: file} }
 
 // Resume returns a log that goes on after the record seq. torn says that the file ends in mid-line.
-func Resume(file io.Writer, id, server string, seq int64, torn bool) *Log {
-	return &Log{id: id, server: server, file: file, seq: seq, torn: torn}
+func Resume(file io.Writer, subject Subject, seq int64, torn bool) *Log {
+	return &Log{subject: subject, file: file, seq: seq, torn: torn}
 }
 
 var formatter = &logrus.JSONFormatter{
@@ -69,7 +76,10 @@ func (l *Log) Record(event string, fields Fields) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.seq++ // also if the write fails: the gap shows that a record was lost
-	fields["v"], fields["seq"], fields["id"], fields["server"] = Format, l.seq, l.id, l.server
+	fields["v"], fields["seq"], fields["id"], fields["server"] = Format, l.seq, l.subject.ID, l.subject.Server
+	if l.subject.Token != "" {
+		fields["token"] = l.subject.Token
+	}
 	entry := logrus.Entry{Data: fields, Time: time.Now().UTC(), Level: logrus.InfoLevel, Message: event}
 	if event == Denied || event == Warning {
 		entry.Level = logrus.WarnLevel

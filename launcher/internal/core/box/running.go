@@ -128,3 +128,6 @@ func (b *Box) Intact() error {
 	}
 	return *b.uncovered.Load()
 }
+
+// Replaced returns a protected path that the host has replaced, and so the sandbox can write, or "".
+func (b *Box) Replaced() string { return b.hold.Replaced() }

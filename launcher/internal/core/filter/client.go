@@ -47,7 +47,7 @@ func (m *clientMessage) tool() string { return m.params.Get("name").Str }
 func (f *Filter) Send(m rpc.Message) error {
 	defer f.progress.Add(1)
 	if m.TooLong() {
-		reason := fmt.Sprintf("the client's line is over the limit of %d MiB; send less at once", rpc.MaxLine>>20)
+		reason := fmt.Sprintf("the client's %v; send less at once", rpc.ErrTooLong)
 		f.tellClient(rpc.AsLine(f.reject(m.Remains(), rpc.CodeInvalid, reason)))
 		return nil
 	}

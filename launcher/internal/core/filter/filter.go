@@ -78,13 +78,18 @@ type request struct {
 
 // New starts reading from server.
 func New(config Config, server rpc.Conn) *Filter {
+	f := newFilter(config, server)
+	go f.readServer()
+	return f
+}
+
+func newFilter(config Config, server rpc.Conn) *Filter {
 	f := &Filter{
 		Config: config, server: server, pending: map[string][]*request{},
 		toClient: make(chan rpc.Message), serverDone: make(chan struct{}), closed: make(chan struct{}),
 		listings: listings{hidden: map[string]bool{}, twins: map[string]bool{}, matched: map[int]bool{}},
 	}
 	f.backlog.changed.L = &f.backlog.mu
-	go f.readServer()
 	return f
 }
 
@@ -251,6 +256,13 @@ func Refusing(cause error) *Filter {
 	f := New(unrecordedConfig(&mask.Masker{}), rpc.NewConn(strings.NewReader(""), io.Discard))
 	f.Fail(cause)
 	return f
+}
+
+// Screen returns what applies tool rules, a lock and a mask to a response that was stored, as to any from a server.
+func Screen(rules policy.ToolRules, pinned map[string][]string, masker *mask.Masker) func(response string) string {
+	config := unrecordedConfig(masker)
+	config.Rules, config.Pinned = rules, pinned
+	return func(response string) string { return newFilter(config, nil).serverLine(rpc.Message{Text: response}) }
 }
 
 // unrecordedConfig is for a filter through which no call passes.

@@ -24,7 +24,7 @@ func (f *Filter) readServer() {
 // serverLine returns what goes on to the client.
 func (f *Filter) serverLine(line rpc.Message) string {
 	if line.TooLong() {
-		reason := fmt.Sprintf("the server's line is over the limit of %d MiB; ask for less at once", rpc.MaxLine>>20)
+		reason := fmt.Sprintf("the server's %v; ask for less at once", rpc.ErrTooLong)
 		f.Warnf("%s", reason)
 		return rpc.AsLine(f.discard(line.Remains(), reason))
 	}

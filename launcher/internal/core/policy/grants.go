@@ -41,6 +41,8 @@ type Grants struct {
 	Base           string   `name:"base" key:"base" placeholder:"BASE" help:"Run on node, python, browser, dev, image:REF or nix:INSTALLABLE[,...]."`
 	With           []string `name:"with" key:"with" sep:"none" placeholder:"PACKAGE" help:"Install another package beside the server's."`
 	Program        string   `name:"program" key:"program" placeholder:"NAME" help:"Run this one of a package's programs."`
+	Lazy           bool     `name:"lazy" key:"lazy" help:"Start no sandbox until a request needs one, and a new one after it dies."`
+	Idle           string   `name:"idle" key:"idle" placeholder:"DURATION" help:"End the sandbox after this long without a request, such as 10m; implies --lazy."`
 }
 
 // Flags returns the command-line words that give these grants.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"time"
 )
 
 // Source says where a value came from.
@@ -69,7 +70,13 @@ type Policy struct {
 	Base    Setting[string]   `json:"base"`
 	With    []Setting[string] `json:"with"`
 	Program Setting[string]   `json:"program"`
+	// The session reads these two. They say when a sandbox runs, and grant nothing.
+	Lazy Setting[bool]    `json:"lazy"`
+	Idle Setting[float64] `json:"idle_seconds"`
 }
+
+// IdleTime is how long a sandbox stays without a request, or 0 if there is no limit.
+func (p Policy) IdleTime() time.Duration { return time.Duration(p.Idle.Value * float64(time.Second)) }
 
 // Strict returns the policy of an image with no labels and no grants.
 func Strict() Policy {
@@ -98,6 +105,8 @@ func Strict() Policy {
 		Base:           Setting[string]{"", Default},
 		With:           []Setting[string]{},
 		Program:        Setting[string]{"", Default},
+		Lazy:           Setting[bool]{false, Default},
+		Idle:           Setting[float64]{0, Default},
 	}
 }
 

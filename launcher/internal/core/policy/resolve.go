@@ -118,6 +118,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	one("user", g.User, setter(&r.User, parseUser))
 	one("runtime", g.Runtime, setter(&r.Runtime, parseRuntime))
 	one("program", g.Program, setter(&r.Program, parseProgram))
+	one("idle", g.Idle, setter(&r.Idle, parseIdle))
 	if failed != nil {
 		return failed
 	}
@@ -136,6 +137,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 		}
 	}
 	turnOn(&r.State, g.State)
+	turnOn(&r.Lazy, g.Lazy || g.Idle != "")
 	turnOn(&r.UnsafeMount, g.UnsafeMount)
 	turnOn(&r.InstallScripts, g.InstallScripts)
 	if g.CAFile != "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // The smallest limits that leave the guest room to run.
@@ -31,6 +32,14 @@ func parsePids(s string) (int64, error) {
 		return 0, fmt.Errorf("%q is not a whole number from %d to %d; write one such as 256", s, minPids, 1<<22)
 	}
 	return n, nil
+}
+
+func parseIdle(s string) (seconds float64, err error) {
+	d, err := time.ParseDuration(s)
+	if err != nil || d < 100*time.Millisecond || d > 1000*time.Hour {
+		return 0, fmt.Errorf("%q is not a time from 100ms to 1000h; write one such as 90s or 10m", s)
+	}
+	return d.Seconds(), nil
 }
 
 func parseNetwork(s string) (Network, error) {

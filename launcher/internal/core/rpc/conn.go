@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"sync"
@@ -16,6 +17,9 @@ import (
 
 // MaxLine is the longest line that passes, without its line ending.
 const MaxLine = 64 << 20
+
+// ErrTooLong is what is wrong with a longer one.
+var ErrTooLong = fmt.Errorf("line is over the limit of %d MiB", MaxLine>>20)
 
 const (
 	readSize = 64 << 10

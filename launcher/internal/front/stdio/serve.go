@@ -1,7 +1,6 @@
 package stdio
 
 import (
-	"context"
 	"errors"
 	"os"
 
@@ -20,15 +19,15 @@ func Refuse(cause error) {
 	}
 }
 
-// Serve gives a session its client, and returns the exit status.
-func Serve(ctx context.Context, s *session.Session) int {
+// Serve gives serve its client, and returns the exit status.
+func Serve(serve func(session.Client) int) int {
 	CatchBrokenPipe()
 	stdin, restore := pollableStdin()
 	defer restore()
 	stderr := newQueue(os.Stderr)
 	defer stderr.flush()
 	ui.SetOutput(stderr)
-	return s.Serve(ctx, session.Client{Conn: rpc.NewConn(stdin, os.Stdout), HungUp: hangup(stdin), Log: stderr})
+	return serve(session.Client{Conn: rpc.NewConn(stdin, os.Stdout), HungUp: hangup(stdin), Log: stderr})
 }
 
 // pollableStdin lets the runtime wait for a client's pipe or socket together with

@@ -84,12 +84,13 @@ func (p *Plan) name(s Server) (Server, error) {
 		if attempt > 0 {
 			name = strings.TrimSuffix(fmt.Sprintf("%s-%s-%d", base, p.Client.Name, attempt), "-1")
 		}
+		old, present := p.file.Server(name)
 		named := s.named(name)
+		named.Grants.Lazy = !present || old.Grants.Lazy
 		parsed, err := p.parse(named)
 		if err != nil {
 			return s, err
 		}
-		old, present := p.file.Server(name)
 		switch {
 		case present && !specedit.EntryOf(old).Equal(specedit.EntryOf(parsed)):
 			clash = cmp.Or(clash, "the spec already has a different server called "+name)

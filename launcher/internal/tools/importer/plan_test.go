@@ -206,8 +206,8 @@ func TestNothingIsWrittenIfAFileCannotBe(t *testing.T) {
 }
 
 func TestMergeKeepsTheSpecsText(t *testing.T) {
-	const added = "  a:\n    server: \"npm:a\"\n"
-	const flowing = `"a": {"server": "npm:a"}`
+	const added = "  a:\n    server: \"npm:a\"\n    lazy: true\n"
+	const flowing = `"a": {"server": "npm:a", "lazy": true}`
 	for before, want := range map[string]string{
 		"version: 1":                       "version: 1\nservers:\n" + added,
 		"version: 1\nservers: {} # c\n":    "version: 1\nservers: # c\n" + added,
@@ -215,7 +215,7 @@ func TestMergeKeepsTheSpecsText(t *testing.T) {
 		"version: 1\nservers: {shell: }\n": "version: 1\nservers: {" + flowing + ", shell: }\n",
 		`{"version": 1, "servers": {}}`:    `{"version": 1, "servers": {` + flowing + `}}`,
 		`{"version": 1}`:                   `{"version": 1, "servers": {` + flowing + `}}`,
-		"# top\n---\nservers:\n    shell: # why\n        args: [x]\n\n# format\nversion: 1\n": "# top\n---\nservers:\n    shell: # why\n        args: [x]\n    a:\n        server: \"npm:a\"\n\n# format\nversion: 1\n",
+		"# top\n---\nservers:\n    shell: # why\n        args: [x]\n\n# format\nversion: 1\n": "# top\n---\nservers:\n    shell: # why\n        args: [x]\n    a:\n        server: \"npm:a\"\n        lazy: true\n\n# format\nversion: 1\n",
 		"\ufeffversion: 1\r\nservers:\r\n  shell:\r\n":                                        "\ufeffversion: 1\r\nservers:\r\n  shell:\r\n" + strings.ReplaceAll(added, "\n", "\r\n"),
 	} {
 		home := newHome(t)

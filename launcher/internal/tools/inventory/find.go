@@ -45,7 +45,7 @@ type Report struct {
 	Server  string          `json:"server"`
 	Image   string          `json:"image"`
 	Command []string        `json:"command"`
-	Policy  *policy.Policy  `json:"policy"`  // nil if its log is another user's
+	Policy  *policy.Policy  `json:"policy"`  // nil if its log is another user's, or it has started no sandbox
 	Applied *docker.Applied `json:"applied"` // nil once it has ended
 }
 
@@ -53,7 +53,10 @@ type Report struct {
 func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, word string) (r Report, err error) {
 	if r.ID, err = Match(running, word); err == nil {
 		word = r.ID
-		if r.Applied, err = e.Applied(ctx, r.ID); err != nil && !errors.Is(err, docker.ErrNoContainer) {
+		if e != nil {
+			r.Applied, err = e.Applied(ctx, r.ID)
+		}
+		if err != nil && !errors.Is(err, docker.ErrNoContainer) {
 			return r, err
 		}
 	} else if !errors.Is(err, ErrNoMatch) && !endedHere(running, word) {
@@ -65,8 +68,13 @@ func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, 
 	} else if err != nil {
 		return r, err
 	}
-	start, err := log.First()
-	if err == nil {
+	start, err := log.LastStart()
+	if err == nil && !start.Exists() { // a lazy session that has needed no sandbox
+		start, err = log.First()
+	}
+	if err == nil && !start.Exists() {
+		err = fmt.Errorf("%s has no start record, so the sandbox never ran; see mcp-box logs %s", log.Path, log.ID)
+	} else if err == nil {
 		err = json.Unmarshal([]byte(start.Raw), &r)
 	}
 	return r, err

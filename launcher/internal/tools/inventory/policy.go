@@ -69,5 +69,9 @@ func PolicyRows(p policy.Policy) [][]string {
 		add("with", name.Value, name.From)
 	}
 	add("program", p.Program.Value, p.Program.From)
+	when("lazy", p.Lazy, "starts when a request needs it")
+	if p.IdleTime() > 0 {
+		add("idle", p.IdleTime().String(), p.Idle.From)
+	}
 	return rows
 }

@@ -76,6 +76,7 @@ func PlanAdd(r AddRequest) (a *Addition, err error) {
 	if err != nil {
 		return nil, err
 	}
+	a.Entry.Grants.Lazy = a.Entry.Grants.Lazy || !present || old.Grants.Lazy
 	if a.Entry = Portable(a.Entry, r.Spec); present && !a.Entry.Equal(specedit.EntryOf(old)) {
 		return nil, ui.Usagef("%s already has a different server called %s; change it with mcp-box grant, "+
 			"or give this one a --name", r.Spec, a.Entry.Name)
