@@ -27,7 +27,7 @@ export MCP_BOX_TEST_STRICT=1
 
 # These fetch other people's servers and clients, build images, or start an engine of their own.
 slow='CommandsInTheDocs|Examples|ADozenRealServers|TheReference|TheReal|RealPackages|APrebuiltProgram|Browser|Gemini'
-slow+='|TypeScriptClient|Upgrade|ATeam|ALockHoldsForATeammate|ALockPinsAFixedFlake|Nix|FirstStarts|StressEngineRestart'
+slow+='|Conformance|TypeScriptClient|Upgrade|ATeam|ALockHoldsForATeammate|ALockPinsAFixedFlake|Nix|FirstStarts|StressEngineRestart'
 
 # The suite runs by itself, since some of its tests hold the launcher to a deadline.
 e2e() { go test -count=1 -timeout 30m -parallel 4 ./tests/e2e "$@"; }

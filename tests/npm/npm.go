@@ -16,15 +16,16 @@ import (
 	"time"
 )
 
-//go:embed package*.json gemini/package*.json
+//go:embed package*.json gemini/package*.json conformance/package*.json
 var files embed.FS
 
 // A set is a folder of files that holds a package.json and its lock.
 type set string
 
 const (
-	servers set = "."
-	gemini  set = "gemini"
+	servers     set = "."
+	gemini      set = "gemini"
+	conformance set = "conformance"
 )
 
 func (s set) read(name string) []byte {
@@ -47,6 +48,19 @@ func Modules(t testing.TB) string {
 func Gemini(t testing.TB) string {
 	t.Helper()
 	return filepath.Join(gemini.modules(t), ".bin/gemini")
+}
+
+// Conformance is like Modules, and returns the command of the MCP conformance suite, with the newer Node that it needs.
+func Conformance(t testing.TB) []string {
+	t.Helper()
+	modules := conformance.modules(t)
+	prefix := filepath.Join(filepath.Dir(modules), "node")
+	if !exists(prefix + "/bin/node") {
+		if out, err := exec.Command("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "nodejs=26").CombinedOutput(); err != nil {
+			t.Fatalf("micromamba: %v\n%s", err, out)
+		}
+	}
+	return []string{prefix + "/bin/node", filepath.Join(modules, ".bin/conformance")}
 }
 
 func (s set) modules(t testing.TB) string {

@@ -17,6 +17,7 @@ type configCmd struct {
 	Server string `arg:"" optional:"" help:"The server, as for run; without one, every server of the spec."`
 	grantFlags
 	Name   string `placeholder:"NAME" help:"What the client calls the server."`
+	Serve  bool   `help:"Make one entry for all of the spec's servers, which runs mcp-box serve."`
 	Client string `placeholder:"NAME" help:"claude-desktop, claude-code, cursor, vscode, copilot, windsurf, zed, codex, gemini, opencode or openclaw."`
 	Write  bool   `xor:"change" help:"Fetch the server, then merge the entry into the client's file."`
 	Remove bool   `xor:"change" help:"Take the entry out of the client's file."`
@@ -34,7 +35,11 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	case (c.Write || c.Remove) && c.Path == "":
 		return ui.Usagef("there is no file to change; add --client NAME")
 	}
-	if c.Name != "" && c.Server == "" && !c.Remove {
+	if c.Serve && (c.Server != "" || c.Grants.Flags() != nil || len(in.words) > 0 || c.Exec || c.MCP) {
+		return ui.Usagef("--serve takes its servers and their grants from the spec; drop the rest")
+	} else if c.Serve {
+		c.Name = cmp.Or(c.Name, entry.ServeName)
+	} else if c.Name != "" && c.Server == "" && !c.Remove {
 		return ui.Usagef("--name is for one server; name that too")
 	}
 	scope, err := c.open(in, c.Server)
@@ -53,12 +58,9 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	if c.Scope == "project" && c.Path == "" {
 		project = state.Absolute(".")
 	}
-	entries := make([]clients.Entry, len(targets))
-	for i, t := range targets {
-		if entries[i], err = entry.For(t, client, project); err != nil {
-			return err
-		}
-		entries[i].Name = cmp.Or(c.Name, entries[i].Name)
+	entries, err := c.entries(targets, client, project)
+	if err != nil {
+		return err
 	}
 	text, err := client.Render(entries)
 	if err != nil {
@@ -70,6 +72,23 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	}
 	_, err = os.Stdout.Write(text)
 	return err
+}
+
+func (c *configCmd) entries(targets []*launch.Target, client clients.Client, project string) (entries []clients.Entry, err error) {
+	if c.Serve {
+		e, err := entry.ForServe(targets[0].Scope, targets, client, project, targets[0].ProjectDir)
+		e.Name = c.Name
+		return []clients.Entry{e}, err
+	}
+	for _, t := range targets {
+		e, err := entry.For(t, client, project)
+		if err != nil {
+			return nil, err
+		}
+		e.Name = cmp.Or(c.Name, e.Name)
+		entries = append(entries, e)
+	}
+	return entries, nil
 }
 
 func (c *configCmd) file(client clients.Client) (string, error) {
@@ -106,6 +125,9 @@ func (c *configCmd) write(in *invocation, client clients.Client, targets []*laun
 			slices.ContainsFunc(entries, func(e clients.Entry) bool { return e.Name == old.Name }) {
 			ui.Warnf("replaced the entry %s, which ran another program; to keep both, restore it and use --name",
 				old.Name)
+		} else if c.Serve && old.RunsLauncher() && slices.Contains(targets[0].Spec.Names(), old.Name) && old.Name != c.Name {
+			ui.Warnf("%s also has an entry of its own, so the client will see it twice; "+
+				"take that out with mcp-box config %[1]s --remove --client %s", old.Name, client.Name)
 		}
 	}
 	ui.Infof("wrote %s; restart %s to use it", path, client.Title)

@@ -38,11 +38,12 @@ type CLI struct {
 	Tools toolsCmd `cmd:"" group:"use" help:"List a server's tools."`
 	Call  callCmd  `cmd:"" group:"use" help:"Call one of a server's tools."`
 	Run   runCmd   `cmd:"" group:"use" help:"Run a server, or a command, in a sandbox."`
+	Serve serveCmd `cmd:"" group:"use" help:"Put a spec's servers behind one endpoint, on stdio or HTTP."`
 
 	Logs    logsCmd    `cmd:"" group:"watch" help:"Show the audit log of one sandbox, or of the recent ones."`
-	Ps      psCmd      `cmd:"" group:"watch" help:"List the running sandboxes."`
+	Ps      psCmd      `cmd:"" group:"watch" help:"List the running sandboxes, and the sleeping sessions."`
 	Inspect inspectCmd `cmd:"" group:"watch" help:"Show a sandbox's policy, and what the engine applied."`
-	Stop    stopCmd    `cmd:"" group:"watch" help:"End running sandboxes."`
+	Stop    stopCmd    `cmd:"" group:"watch" help:"End sandboxes and their sessions."`
 	Verify  verifyCmd  `cmd:"" group:"watch" help:"Start a server's sandbox and test its walls from inside."`
 
 	Check checkCmd `cmd:"" group:"share" help:"Validate a spec, with no engine."`
@@ -61,7 +62,7 @@ type CLI struct {
 
 var commandGroups = []kong.Group{
 	{Key: "setup", Title: "Set servers up:"},
-	{Key: "use", Title: "Try or run one:"},
+	{Key: "use", Title: "Try or run them:"},
 	{Key: "watch", Title: "See what they do:"},
 	{Key: "share", Title: "Share and pin a spec:"},
 	{Key: "keep", Title: "Look after mcp-box:"},

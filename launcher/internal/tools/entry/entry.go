@@ -31,8 +31,8 @@ func Name(server string) string {
 func For(t *launch.Target, client clients.Client, project string) (e clients.Entry, err error) {
 	e = clients.Entry{Name: Name(t.Server), Args: []string{"run", t.Server}}
 	if t.Entry.Name != "" && project != "" && policy.Within(t.Spec.Path, project) {
-		share(&e, t, client, t.Spec.Path[len(project):])
-	} else if err := spellOut(&e, t); err != nil {
+		share(&e, t.Scope, client, t.Spec.Path[len(project):])
+	} else if err := spellOut(&e, t.Scope, t.Entry.Name != "", isOnline(t)); err != nil {
 		return e, err
 	}
 	args := e.Args
@@ -41,8 +41,7 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 	case t.ProjectDir != "":
 		args = append(args, "--project-dir", t.ProjectDir)
 	case !client.HasProject():
-		return e, ui.Usagef("%s does not tell a server which folder it works in, and %s needs a project; "+
-			"name one with --project-dir DIR, or grant a folder with -w DIR instead", client.Title, t.Server)
+		return e, errNoProject(client, t)
 	case client.NamesProject():
 		args = append(args, "--project-dir", clients.ProjectFolder)
 	}
@@ -79,15 +78,47 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 	return e, nil
 }
 
-// spellOut relies on neither the environment nor the working folder, since clients strip one and start in any.
-func spellOut(e *clients.Entry, t *launch.Target) (err error) {
-	if t.Entry.Name != "" {
-		e.Args = append(e.Args, "--file", t.Spec.Path)
+// ServeName is what a client calls the entry that has every server.
+const ServeName = "mcp-box"
+
+// ForServe returns the one entry for the servers of a spec, those to come included. projectDir is the --project-dir flag.
+func ForServe(scope launch.Scope, targets []*launch.Target, client clients.Client, project, projectDir string) (e clients.Entry, err error) {
+	e = clients.Entry{Name: ServeName, Args: []string{"serve"}}
+	if project != "" && policy.Within(scope.Spec.Path, project) {
+		share(&e, scope, client, scope.Spec.Path[len(project):])
+	} else if err := spellOut(&e, scope, true, true); err != nil {
+		return e, err
 	}
-	if engineHost := cmp.Or(t.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
+	i := slices.IndexFunc(targets, func(t *launch.Target) bool { return t.Policy.Project.Value != "" })
+	switch {
+	case projectDir != "":
+		e.Args = append(e.Args, "--project-dir", projectDir)
+	case client.NamesProject():
+		e.Args = append(e.Args, "--project-dir", clients.ProjectFolder)
+	case i >= 0 && !client.HasProject():
+		return e, errNoProject(client, targets[i])
+	}
+	return e, nil
+}
+
+func errNoProject(client clients.Client, t *launch.Target) error {
+	return ui.Usagef("%s does not tell a server which folder it works in, and %s needs a project; "+
+		"name one with --project-dir DIR, or grant a folder with -w DIR instead", client.Title, t.Server)
+}
+
+func isOnline(t *launch.Target) bool {
+	return t.Policy.Reach() != policy.None || cmp.Or(t.Source.Describe().Network, policy.None) != policy.None
+}
+
+// spellOut relies on neither the environment nor the working folder, since clients strip one and start in any.
+func spellOut(e *clients.Entry, scope launch.Scope, inSpec, online bool) (err error) {
+	if inSpec {
+		e.Args = append(e.Args, "--file", scope.Spec.Path)
+	}
+	if engineHost := cmp.Or(scope.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
 		e.Args = append(e.Args, "--host", engineHost)
 	}
-	e.Env = settings(t)
+	e.Env = settings(online)
 	e.Command, err = launcherPath()
 	return err
 }
@@ -96,7 +127,7 @@ func spellOut(e *clients.Entry, t *launch.Target) (err error) {
 var warnOfSharing sync.Once
 
 // share names nothing of this machine, for a file that a team has in common. spec is the path below the project.
-func share(e *clients.Entry, t *launch.Target, client clients.Client, spec string) {
+func share(e *clients.Entry, scope launch.Scope, client clients.Client, spec string) {
 	e.Command, spec = "mcp-box", strings.TrimPrefix(spec, "/")
 	if client.NamesProject() {
 		spec = clients.ProjectFolder + "/" + spec
@@ -106,14 +137,14 @@ func share(e *clients.Entry, t *launch.Target, client clients.Client, spec strin
 		if _, err := exec.LookPath(e.Command); err != nil {
 			ui.Warnf("an entry in a project's file runs mcp-box by name, and it is not on your PATH; put it there")
 		}
-		if t.Host != "" || os.Getenv("DOCKER_HOST") != "" {
+		if scope.Host != "" || os.Getenv("DOCKER_HOST") != "" {
 			ui.Warnf("an entry in a project's file names no engine; the client must have DOCKER_HOST, or use a Docker context")
 		}
 	})
 }
 
 // settings are the variables that changed where this launcher looks for things.
-func settings(t *launch.Target) map[string]string {
+func settings(online bool) map[string]string {
 	names := []string{
 		"XDG_STATE_HOME", "XDG_CONFIG_HOME", "MCP_BOX_REGISTRY", "MCP_BOX_FLAKE", "MCP_BOX_NIXPKGS",
 		"DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH",
@@ -121,7 +152,7 @@ func settings(t *launch.Target) map[string]string {
 	if os.Getenv("MCP_BOX_NIXPKGS") != "" {
 		names = append(names, "NIX_CONFIG")
 	}
-	if t.Policy.Reach() != policy.None || cmp.Or(t.Source.Describe().Network, policy.None) != policy.None {
+	if online {
 		names = append(names, "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 	}
 	env := map[string]string{}

@@ -1,0 +1,190 @@
+package hub
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
+	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
+	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/session/protocol"
+)
+
+const (
+	maxPages  = 1000
+	maxListed = 4 << 20 // bytes of one member's list
+	maxPage   = 8 << 20 // and of one of ours
+)
+
+// A listing is one kind of list of one member.
+type listing struct {
+	items    []string // the last that it gave, as the client sees them
+	known    bool
+	fetching chan struct{} // closed when the latest request for it is over
+	deadline time.Time
+	passedBy bool // the client was answered without waiting for that
+}
+
+// list answers with every member's items. Its cursor is the name of the member that the next page starts with.
+func (h *Hub) list(q *request, list protocol.List) protocol.Answer {
+	members := h.all()
+	if cursor := protocol.Get(q.params, "cursor").Str; cursor != "" {
+		i := slices.IndexFunc(members, func(m *member) bool { return m.name == cursor })
+		if i < 0 {
+			return protocol.Failure(rpc.CodeInvalidParams, "that cursor is no longer valid; list from the start")
+		}
+		members = members[i:]
+	}
+	waits := make([]func() []string, len(members))
+	for i, m := range members {
+		waits[i] = m.list(q.who, list)
+	}
+	var page []string
+	size, next := 0, ""
+	for i, wait := range waits {
+		items := strings.Join(wait(), ",")
+		if size += len(items); size > maxPage {
+			next = protocol.Quote(members[i].name)
+			break
+		} else if items != "" {
+			page = append(page, items)
+		}
+	}
+	return protocol.Answer{Result: protocol.Set(`{"`+list.Key+`":[`+strings.Join(page, ",")+"]}", next, "nextCursor")}
+}
+
+// list asks the member, unless it is being asked, and returns what waits a while for that and gives its latest items.
+func (m *member) list(who caller, list protocol.List) func() []string {
+	g := m.greet(who, false)
+	m.hub.mu.Lock()
+	defer m.hub.mu.Unlock()
+	l := m.lists[list]
+	if l == nil {
+		l = &listing{}
+		m.lists[list] = l
+	}
+	if l.fetching == nil || isClosed(l.fetching) {
+		switch l.fetching, l.passedBy = make(chan struct{}), false; {
+		case !isClosed(g.done):
+			l.deadline = g.began.Add(patience.list)
+		case l.known || m.isOverdue():
+			l.deadline = time.Now().Add(patience.listAgain)
+		default:
+			l.deadline = time.Now().Add(patience.list)
+		}
+		go m.fetch(g, who, list, l)
+	}
+	fetching, deadline := l.fetching, l.deadline
+	return func() (items []string) {
+		session.Within(time.Until(deadline), fetching)
+		m.hub.locked(func() {
+			if l.passedBy = l.passedBy || !isClosed(fetching); m.gone == "" {
+				items = l.items
+			}
+		})
+		return items
+	}
+}
+
+// isOverdue reports whether the member is late with some list already.
+func (m *member) isOverdue() bool {
+	for _, l := range m.lists {
+		if l.passedBy && !isClosed(l.fetching) {
+			return true
+		}
+	}
+	return false
+}
+
+// fetch keeps the last items if it fails, so that a call can still say why.
+func (m *member) fetch(g *greeting, who caller, list protocol.List, l *listing) {
+	<-g.done
+	items, complete := []string(nil), g.Error == ""
+	if complete && g.has(list.Capability) {
+		items, complete = m.pages(g, who, list)
+	}
+	news := false
+	m.hub.locked(func() {
+		if complete {
+			news = l.passedBy && !slices.Equal(items, l.items)
+			l.items = items
+		}
+		l.known = true
+		close(l.fetching)
+	})
+	if news {
+		m.hub.announce(list)
+	}
+}
+
+func (m *member) pages(g *greeting, who caller, list protocol.List) (items []string, complete bool) {
+	cursor, size, seen := "", 0, map[string]bool{}
+	for range maxPages {
+		a := <-m.post(list.Method, g.params(protocol.Set("", cursor, "cursor"), who), nil).answer
+		if a.Error != "" {
+			return items, gjson.Get(a.Error, "code").Int() == rpc.CodeNoMethod
+		}
+		for _, item := range protocol.Get(a.Result, list.Key).Array() {
+			name, shown := m.show(list, item, who)
+			if size += max(len(item.Raw), len(shown)) + 100; size > maxListed {
+				m.warnf("its list of %s is over %d MiB; the rest is left out", list.Key, maxListed>>20)
+				return items, true
+			} else if shown == "" && !seen[""] {
+				m.warnf("%q is left out of its %s: a client could refuse the whole list for it", safetext.Cut(item.Get("name").Str, 100), list.Key)
+			} else if shown != "" && !seen[name] {
+				items = append(items, shown)
+			}
+			seen[name] = true
+		}
+		// With a handshake, SDKs end a list with "" too; without one, that is a cursor.
+		next := protocol.Get(a.Result, "nextCursor")
+		if cursor = next.Raw; next.Type != gjson.String || next.Str == "" && !g.modern {
+			return items, true
+		}
+	}
+	m.warnf("its list of %s has over %d pages; the rest is left out", list.Key, maxPages)
+	return items, true
+}
+
+// show returns an item under the member's name, or "" if it is not what the protocol says.
+func (m *member) show(list protocol.List, item gjson.Result, who caller) (name, shown string) {
+	if _, err := filter.Canonical(item.Raw); err != nil {
+		return "", ""
+	}
+	if shown = conform(list, item, who.modern); shown == "" {
+		return "", ""
+	}
+	shown = m.claimText(m.claimText(shown, "title"), "annotations", "title")
+	switch own := item.Get("name").Str; list.Key {
+	case "resources":
+		return item.Get("uri").Str, m.claimText(m.claimURI(shown, "uri"), "name")
+	case "resourceTemplates":
+		return item.Get("uriTemplate").Str, m.claimText(m.claimURI(shown, "uriTemplate"), "name")
+	default:
+		if name = shownName(m.prefix, own); name != m.prefix+separator+own {
+			m.hub.locked(func() {
+				if len(m.names) < maxRequests && len(own) < 1<<10 {
+					m.names[name] = strings.Clone(own)
+				}
+			})
+		}
+		return name, protocol.Set(shown, protocol.Quote(name), "name")
+	}
+}
+
+// ownName is the reverse of shownName. A client need not have listed anything on this connection.
+func (m *member) ownName(q *request, list protocol.List, shown string) (own string) {
+	look := func() { own = m.names[shown] }
+	if m.hub.locked(look); own == "" && hashed().MatchString(shown) {
+		m.list(q.who, list)()
+		m.hub.locked(look)
+	}
+	if own == "" {
+		return strings.TrimPrefix(shown, m.prefix+separator)
+	}
+	return own
+}
