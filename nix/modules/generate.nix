@@ -111,6 +111,38 @@ in
     ''
   ) cfg.servers;
 
+  # What both modules' units for `serve` have in common.
+  service =
+    let
+      inherit (cfg) serve;
+      flags = {
+        inherit (serve) listen idle;
+        token = lib.mapAttrsToList (name: file: "${name}=file:${file}") serve.tokenFiles;
+        tls-cert = serve.tlsCert;
+        tls-key = serve.tlsKey;
+        hostname = serve.hostnames;
+        origin = serve.origins;
+        project-dir = serve.projectDir;
+        session-idle = serve.sessionIdle;
+        max-sessions = serve.maxSessions;
+        max-sandboxes = serve.maxSandboxes;
+      };
+      spell = flag: values: map (value: "--${flag}=${toString value}") (lib.remove null (lib.toList values));
+      words = lib.concatLists (lib.mapAttrsToList spell flags) ++ lib.optional serve.plainHttp "--plain-http" ++ serve.servers;
+    in
+    {
+      Type = "exec";
+      ExecStart = "${pkgs.writeShellScript "mcp-box-serve" ''
+        PATH=$PATH:/run/current-system/sw/bin:/nix/var/nix/profiles/default/bin # for nix: servers
+        exec ${launcher} serve -f ${spec} ${lib.escapeShellArgs words}
+      ''}";
+      WorkingDirectory = "~";
+      Restart = "on-failure";
+      RestartSec = 5;
+      RestartPreventExitStatus = 2; # a mistake in its settings
+      SuccessExitStatus = 143; # after SIGTERM
+    };
+
   # Installed packages belong to a user, so only a user's unit asks for them.
   preload =
     { forUser }:

@@ -24,6 +24,20 @@ in
       };
     };
 
+    assertions = lib.optional cfg.serve.enable {
+      assertion = pkgs.stdenv.hostPlatform.isLinux;
+      message = "programs.mcp-box.serve is a systemd unit, so it works only on Linux; run `mcp-box serve` yourself.";
+    };
+
+    systemd.user.services.mcp-box-serve = lib.mkIf cfg.serve.enable {
+      Unit = {
+        Description = "mcp-box's servers, over HTTP";
+        After = [ "docker.service" ]; # rootless Docker
+      };
+      Service = generated.service;
+      Install.WantedBy = [ "default.target" ];
+    };
+
     systemd.user.services.mcp-box-preload =
       lib.mkIf (cfg.preload && cfg.servers != { } && pkgs.stdenv.hostPlatform.isLinux)
         {

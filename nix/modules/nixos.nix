@@ -41,6 +41,12 @@ in
 {
   imports = [ ./options.nix ];
 
+  options.programs.mcp-box.serve.user = lib.mkOption {
+    type = lib.types.nonEmptyStr;
+    example = "mcp-box";
+    description = "The user that the service runs as, who must be able to use the engine and to read the tokens.";
+  };
+
   config = lib.mkIf cfg.enable {
     environment = {
       systemPackages = [ cfg.package ] ++ lib.attrValues generated.commands;
@@ -50,6 +56,20 @@ in
     # Only where there is no other engine. No one is put in the docker or podman
     # group: that is as good as root, so it is the administrator's to give.
     virtualisation.docker.enable = lib.mkIf (!podman.enable && !docker.rootless.enable) (lib.mkDefault true);
+
+    # It has no private mounts, since the engine must see each folder as the launcher does.
+    systemd.services.mcp-box-serve = lib.mkIf cfg.serve.enable {
+      description = "mcp-box's servers, over HTTP";
+      wantedBy = [ "multi-user.target" ];
+      wants = [ "network-online.target" ];
+      after = [
+        "docker.service"
+        "network-online.target"
+      ];
+      serviceConfig = generated.service // {
+        User = cfg.serve.user;
+      };
+    };
 
     # Podman starts when its socket is used, so neither unit waits for it.
     systemd.services.mcp-box-preload = preloadIf hasSharedEngine {

@@ -36,8 +36,25 @@ let
       message = "programs.mcp-box.servers.${name}: `package` works only on Linux, as an image holds Linux programs; set `server` instead.";
     }
   ];
+
+  serveAssertions = with cfg.serve; [
+    {
+      assertion = tokenFiles != { };
+      message = "programs.mcp-box.serve needs a token, even on loopback; set `tokenFiles.NAME`.";
+    }
+    {
+      assertion = (tlsCert == null) == (tlsKey == null);
+      message = "programs.mcp-box.serve: set both `tlsCert` and `tlsKey`, or neither.";
+    }
+    {
+      assertion = cfg.servers != { } && lib.all (name: cfg.servers ? ${name}) servers;
+      message = "programs.mcp-box.serve offers servers that must be declared in `programs.mcp-box.servers`.";
+    }
+  ];
 in
 {
+  imports = [ ./serve.nix ];
+
   options.programs.mcp-box = {
     enable = lib.mkEnableOption "mcp-box, which runs MCP servers in sandboxes";
 
@@ -81,6 +98,6 @@ in
   };
 
   config.assertions = lib.mkIf cfg.enable (
-    lib.concatLists (lib.mapAttrsToList assertionsOf cfg.servers)
+    lib.concatLists (lib.mapAttrsToList assertionsOf cfg.servers) ++ lib.optionals cfg.serve.enable serveAssertions
   );
 }

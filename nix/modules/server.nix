@@ -150,5 +150,10 @@ in
     )) "1000:100" "Whom to run as, in place of the caller.";
     runtime = optional types.nonEmptyStr "runsc" "Another of the engine's runtimes.";
     installScripts = flag "Whether to run a package's install scripts, or build it from source, in a sandbox.";
+
+    lazy = flag "Whether to start no sandbox until a request needs one, and a new one after it dies.";
+    idle = optional (text ''time such as "90s" or "10m"'' (
+      matches "([0-9]+(\\.[0-9]+)?(ms|s|m|h))+"
+    )) "10m" "How long the sandbox stays without a request. It implies `lazy`.";
   };
 }

@@ -1,12 +1,14 @@
 package nix_test
 
 import (
+	"bufio"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -116,6 +118,42 @@ func TestModuleCommandsRunServers(t *testing.T) {
 	}
 }
 
+func TestTheServiceOffersTheServersOverHTTP(t *testing.T) {
+	needLib(t)
+	for module, unit := range map[string]string{
+		"nixos": "systemd.services.mcp-box-serve.serviceConfig", "homeManager": "systemd.user.services.mcp-box-serve.Service",
+	} {
+		home := t.TempDir()
+		if err := os.WriteFile(home+"/a token", []byte("sixteen-characters\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		configuration := enabled(`servers = { shell = { }; sqlite = { }; }; serve = { enable = true; listen = "127.0.0.1:0";
+			servers = [ "sqlite" ]; tokenFiles.me = "~/a token"; maxSessions = 2; idle = "1m"; ` +
+			map[string]string{"nixos": `user = "someone";`}[module] + ` };`)
+		script := build(t, onModules(`pkgs.runCommand "start" { } "ln -s ${(`+module+` `+configuration+`).config.`+unit+`.ExecStart} $out"`,
+			"build", "--no-link", "--json")).Outputs.Out
+		service := exec.CommandContext(t.Context(), script)
+		service.Env = []string{"HOME=" + home, "DOCKER_HOST=" + os.Getenv("DOCKER_HOST")}
+		stderr, _ := service.StderrPipe()
+		if err := service.Start(); err != nil {
+			t.Fatal(err)
+		}
+		said, _ := bufio.NewReader(stderr).ReadString('\n')
+		_, url, _ := strings.Cut(strings.TrimSuffix(said, "/mcp\n"), "serving at ")
+		for path, want := range map[string]string{"/sqlite/mcp": `"serverInfo"`, "/shell/mcp": "no such endpoint"} {
+			got := must(t, exec.Command("curl", "-s", "--noproxy", "*", url+path, "-H", "Authorization: Bearer sixteen-characters", "--json",
+				`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`))
+			if !strings.Contains(got, want) {
+				t.Errorf("%s: %s gave %s after %s", module, path, got, said)
+			}
+		}
+		_, _ = service.Process.Signal(syscall.SIGTERM), service.Wait()
+		if code := service.ProcessState.ExitCode(); code != 143 {
+			t.Errorf("%s: it exited with %d, which the unit takes for a failure", module, code)
+		}
+	}
+}
+
 func TestNixOSModuleSuitsEachEngine(t *testing.T) {
 	needLib(t)
 	type outcome struct {
@@ -183,15 +221,18 @@ func TestUserUnitsLoadImagesIntoPodman(t *testing.T) {
 func TestModulesRejectBadValues(t *testing.T) {
 	needLib(t)
 	for options, want := range map[string]string{
-		`servers.a.network = "host";`:                           "servers.a.network",
-		`servers.a.allow-hosts = [ ];`:                          "does not exist",
-		`servers.a.workspace = "./data";`:                       "starts with / or ~/",
-		`servers.a.workspace = /srv/data;`:                      "servers.a.workspace",
-		`servers.a.mounts = [ "srv" ];`:                         "HOST[:PATH]",
-		`servers.a.catalog = "absent";`:                         "servers.a.catalog",
-		`servers.a.memory = 512;`:                               "size such as",
-		`servers.a.server = "script:./server.py";`:              "starts with / or ~/",
-		`servers.a = { package = pkgs.jq; base = "dev"; };`:     "takes no `base`",
+		`servers.a.network = "host";`:                       "servers.a.network",
+		`servers.a.allow-hosts = [ ];`:                      "does not exist",
+		`servers.a.workspace = "./data";`:                   "starts with / or ~/",
+		`servers.a.workspace = /srv/data;`:                  "servers.a.workspace",
+		`servers.a.mounts = [ "srv" ];`:                     "HOST[:PATH]",
+		`servers.a.catalog = "absent";`:                     "servers.a.catalog",
+		`servers.a.memory = 512;`:                           "size such as",
+		`servers.a.server = "script:./server.py";`:          "starts with / or ~/",
+		`servers.a = { package = pkgs.jq; base = "dev"; };`: "takes no `base`",
+		`servers.a.idle = "10";`:                            "time such as",
+		`servers.shell = { }; serve.enable = true;`:         "needs a token",
+		`servers.shell = { }; serve = { enable = true; tlsKey = "${root + "/VERSION"}"; };`: "outside the Nix store",
 		`servers.a.cpus = 0;`:                                   "servers.a.cpus",
 		`servers.a.user = "alice";`:                             "UID[:GID]",
 		`servers.a.secrets.T = "hunter2";`:                      "env:VAR",

@@ -43,6 +43,8 @@
         base = "node";
         "with" = [ "extra@1" ];
         program = "other";
+        lazy = true;
+        idle = "1m30s";
       };
       known = {
         catalog = "postgres";
