@@ -1,7 +1,8 @@
 //go:build linux
 
 // Command bench measures mcp-box against docker run, and prints the tables of
-// docs/performance.md. Run it with make bench; an argument picks the groups whose name has it.
+// docs/performance.md, and draws docs/lazy.svg.
+// Run it with make bench; an argument picks the groups whose name has it.
 package main
 
 import (
@@ -36,6 +37,7 @@ func main() {
 		name, head string
 		measure    func()
 	}{
+		{"lazy", against, lazyStarts},
 		{"start", against, starts}, {"calls", against, calls}, {"filesystem", against, filesystem}, {"gate", against, download},
 		{"pypi", against, pythonStart},
 		{"scale", bySize, scale}, {"history", bySize, history},
@@ -96,7 +98,11 @@ func row(name, unit string, ours, baseline series, target float64) {
 	if target > 0 {
 		verdict = fmt.Sprintf("%g, %s", target, map[bool]string{true: "met", false: "**missed**"}[ratio <= target])
 	}
-	fmt.Printf("| %s | %s | %s | %.2f | %s |\n", name, ours.format(unit), baseline.format(unit), ratio, verdict)
+	digits := 2
+	if ratio < 0.1 {
+		digits = 3
+	}
+	fmt.Printf("| %s | %s | %s | %.*f | %s |\n", name, ours.format(unit), baseline.format(unit), digits, ratio, verdict)
 }
 
 func millis(f func()) float64 {
