@@ -88,6 +88,7 @@ func (b *binder) bind(stmt *sqlite3.Stmt) error {
 
 const listAdvice = "To match any of its items, write IN (SELECT value FROM json_each(?))."
 
+//nolint:staticcheck // a model reads it, as whole sentences
 var errRows = errors.New("params looks like a list of rows, but a statement runs once, with one value for each " +
 	"placeholder. For several rows, write VALUES (?, ?), (?, ?) or repeat the statement, with one flat array. " +
 	"To store an array as JSON, write json(?). " + listAdvice)

@@ -199,7 +199,7 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 	case carriesMask:
 		return codeToolError, fmt.Errorf("the call was not made: %s, which stands where a secret was hidden from you, "+
 			"and would be used in its place. Leave that text as it is: edit other lines, and do not rewrite the "+
-			"whole file. A command can read the secret from the variable of that name.", decision.Reason)
+			"whole file. A command can read the secret from the variable of that name", decision.Reason)
 	case notChecked:
 		return rpc.CodeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
 	}

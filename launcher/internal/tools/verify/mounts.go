@@ -82,9 +82,10 @@ func (e evidence) grants() Check {
 
 // grantedNames has a name for each grant of a host. None of them is looked up outside the sandbox.
 func grantedNames(p policy.Policy) (names []string) {
-	if p.Network.Value == policy.Bridge {
+	switch p.Network.Value {
+	case policy.Bridge:
 		return nil
-	} else if p.Network.Value == policy.Public {
+	case policy.Public:
 		names = append(names, "example.com")
 	}
 	for _, host := range p.Hosts {
