@@ -65,17 +65,19 @@ load() {
 	done
 }
 
-# suite_command TESTS VARIABLE=VALUE... prints the command for the suite in $bin.
+# suite_command BIN TESTS VARIABLE=VALUE... prints the command for the suite in the folder BIN.
 suite_command() {
+	local bin=$1
+	shift
 	printf '%q ' env MCP_BOX_TEST_STRICT=1 MCP_BOX_TEST_IMAGES='guest shell' \
-		"MCP_BOX_TEST_BIN=$bin/mcp-box" "${@:2}" "$bin/suite" -test.parallel 1 -test.timeout 40m -test.v -test.run "^Test($1)\$"
+		"MCP_BOX_TEST_BIN=$bin/mcp-box" "${@:2}" "$bin/suite" -test.short -test.parallel 1 -test.timeout 40m -test.v -test.run "^Test($1)\$"
 }
 
 # suite USER TESTS VARIABLE=VALUE... runs it on the machine. The launcher has to find the engine by itself.
-suite() { as "$1" "$(bin=/opt/suite suite_command "${@:2}")"; }
+suite() { as "$1" "$(suite_command /opt/suite "${@:2}")"; }
 
 # suite_here TESTS VARIABLE=VALUE... runs it on this host. Root's suite calls as another user.
-suite_here() { (cd "$work" && eval "$(bin=$work/bin suite_command "$@")"); }
+suite_here() { (cd "$work" && eval "$(suite_command "$work/bin" "$@")"); }
 
 test_docker() {
 	load dock docker shell

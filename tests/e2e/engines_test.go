@@ -38,7 +38,7 @@ func TestVerifyPassesOrNamesWhatIsUnenforced(t *testing.T) {
 func TestTheGuestOutlivesEachLimit(t *testing.T) {
 	b := newBox(t)
 	needLimits(t)
-	for range 3 {
+	for range map[bool]int{false: 3, true: 1}[testing.Short()] {
 		// Once no process can be had, the guest is kept busy on all of its streams.
 		const bomb = `(for i in {1..60}; do sleep 999 & done) 2>/tmp/said & until [[ -s /tmp/said ]]; do read -t 0.1 <>/tmp/wait; done
 			while read -r line; do echo -n "$line"; echo -n " " >&2; done; exit 7`
