@@ -57,35 +57,37 @@ in
     # group: that is as good as root, so it is the administrator's to give.
     virtualisation.docker.enable = lib.mkIf (!podman.enable && !docker.rootless.enable) (lib.mkDefault true);
 
-    # It has no private mounts, since the engine must see each folder as the launcher does.
-    systemd.services.mcp-box-serve = lib.mkIf cfg.serve.enable {
-      description = "mcp-box's servers, over HTTP";
-      wantedBy = [ "multi-user.target" ];
-      wants = [ "network-online.target" ];
-      after = [
-        "docker.service"
-        "network-online.target"
-      ];
-      serviceConfig = generated.service // {
-        User = cfg.serve.user;
+    systemd = {
+      # It has no private mounts, since the engine must see each folder as the launcher does.
+      services.mcp-box-serve = lib.mkIf cfg.serve.enable {
+        description = "mcp-box's servers, over HTTP";
+        wantedBy = [ "multi-user.target" ];
+        wants = [ "network-online.target" ];
+        after = [
+          "docker.service"
+          "network-online.target"
+        ];
+        serviceConfig = generated.service // {
+          User = cfg.serve.user;
+        };
       };
-    };
 
-    # Podman starts when its socket is used, so neither unit waits for it.
-    systemd.services.mcp-box-preload = preloadIf hasSharedEngine {
-      wantedBy = [ "multi-user.target" ];
-      wants = [ "network-online.target" ];
-      after = [
-        "docker.service"
-        "network-online.target"
-      ];
-      serviceConfig.User = "root"; # sets HOME, where registry credentials are
-    };
+      # Podman starts when its socket is used, so neither unit waits for it.
+      services.mcp-box-preload = preloadIf hasSharedEngine {
+        wantedBy = [ "multi-user.target" ];
+        wants = [ "network-online.target" ];
+        after = [
+          "docker.service"
+          "network-online.target"
+        ];
+        serviceConfig.User = "root"; # sets HOME, where registry credentials are
+      };
 
-    systemd.user.services.mcp-box-preload = preloadIf hasUserEngines {
-      wantedBy = [ "default.target" ];
-      after = [ "docker.service" ];
-      unitConfig.ConditionUser = if hostOwner != null then hostOwner else "!@system";
+      user.services.mcp-box-preload = preloadIf hasUserEngines {
+        wantedBy = [ "default.target" ];
+        after = [ "docker.service" ];
+        unitConfig.ConditionUser = if hostOwner != null then hostOwner else "!@system";
+      };
     };
   };
 }

@@ -120,8 +120,9 @@ func TestHTTPAdmitsOnlyItsOwnClients(t *testing.T) {
 	listen("127.0.0.1:0", "--token", "a-token-in-the-open-by-mistake").lacks("by-mistake").fails(2, "NAME=SOURCE")
 	listen("127.0.0.1:0", "--token", "me=file:"+b.write("short", "short")).fails(2, "at least 16")
 	listen("0.0.0.0:0", "--token", "me=file:"+b.write("long", tokenOf("me"))).fails(2, "--tls-cert")
+	listen("127.0.0.1:0", "--token", "me=file:long", "--origin", "chat.test").fails(2, "https://")
 
-	e := b.listen("--hostname", "box.test", "--origin", "https://chat.test", "--max-sessions", "4")
+	e := b.listen("--hostname", "box.test:8811", "--origin", "https://Chat.test:443/", "--max-sessions", "4")
 	red := []string{"Authorization", "Bearer " + tokenOf("red")}
 	for _, c := range []struct {
 		want    int
@@ -164,7 +165,7 @@ func TestHTTPAdmitsOnlyItsOwnClients(t *testing.T) {
 func TestEachTokenHasItsOwnSandboxesStateAndRecords(t *testing.T) {
 	b := newBox(t)
 	b.write("w/plain", "readable")
-	b.write("mcp-box.yaml", "version: 1\nservers:\n  a: {server: '"+fixtureImage(t, nil)+"', args: [talk], state: true, workspace: ./w}\n")
+	b.write("mcp-box.yaml", "version: 1\nservers:\n  a: {server: '"+fixtureImage(t, nil)+"', args: [talk], state: true, workspace: ./w, mounts: ['./w:/ro']}\n")
 	b.run("allow", "-f", "mcp-box.yaml").ok()
 	borrowed := httptest.NewTLSServer(nil) // for its certificate, which is for loopback
 	borrowed.Close()
@@ -183,6 +184,7 @@ func TestEachTokenHasItsOwnSandboxesStateAndRecords(t *testing.T) {
 	contains(t, text(red, object{"what": "read", "path": "/workspace/plain"}), "readable")
 	for _, name := range []string{"blue", "key"} {
 		contains(t, text(red, object{"what": "read", "path": "/workspace/" + name}), "permission denied")
+		contains(t, text(red, object{"what": "read", "path": "/ro/" + name}), "permission denied")
 	}
 
 	equal(t, "another session of the token", text(e.session("red", "/a/mcp"), mark), "xxx")
@@ -192,6 +194,49 @@ func TestEachTokenHasItsOwnSandboxesStateAndRecords(t *testing.T) {
 	equal(t, "the tokens of the calls", strings.Count(column(b.records("call"), "token"), "blue"), 3)
 	equal(t, "files that hold a token", fmt.Sprint(grep(b.state(), tokenOf("red"))), "[]")
 	b.run("logs").ok("a for red", "a for blue")
+	b.run("ps").ok("a for red", "a for blue")
+}
+
+func TestNoMountShowsAToken(t *testing.T) {
+	b := newBox(t)
+	b.write("w/plain", "readable")
+	b.write("mcp-box.yaml", fmt.Sprintf(`{version: 1, servers: {folder: {server: %q, args: [talk], mounts: ["./w:/w"]},
+		file: {server: %[1]q, args: [talk], mounts: ["./w/blue:/w/blue"]}}}`, fixtureImage(t, nil)))
+	b.run("allow", "-f", "mcp-box.yaml").ok()
+	e := b.listen()
+	red := e.session("red", "/mcp")
+	contains(t, e.call(red, "/mcp", "folder__do", object{"what": "read", "path": "/w/plain"}).Raw, "readable")
+	contains(t, e.call(red, "/mcp", "folder__do", object{"what": "read", "path": "/w/blue"}).Raw, "permission denied")
+	contains(t, e.call(red, "/mcp", "file__do", object{"what": "read", "path": "/w/blue"}).Raw, "refusing to mount")
+}
+
+func TestASilentServerDoesNotTakeEverySandbox(t *testing.T) {
+	b := newBox(t)
+	b.talkers("mute mute", "good")
+	e := b.listen("--max-sandboxes", "3")
+	together(5, func(int) {
+		contains(t, e.call(e.session("red", "/mcp"), "/mcp", "good__do", what("who")).Raw, "good do")
+	})
+	equal(t, "starts of the silent one", strings.Count(column(b.records("start"), "server"), "mute"), 1)
+}
+
+func TestABrokenDefaultSpecBringsBackNoGrant(t *testing.T) {
+	b := newBox(t)
+	path := b.write(b.home+"/.config/mcp-box/mcp-box.yaml", b.talkersSpec("a"))
+	e := b.listen("-f", path)
+	session, lazy := e.session("red", "/a/mcp"), b.connect("run", "a", "--idle", "1s")
+	contains(t, e.call(session, "/a/mcp", "do", what("who")).Raw, "a do")
+	equal(t, "who answers", lazy.text("do", what("who")), "a do")
+	e.status("DELETE", "/a/mcp", "", session...)
+	b.write(path, strings.Replace(b.talkersSpec("a", "b"), "state: true", "deny-tools: [do]", 1))
+	eventually(t, time.Minute, "the change applies", func() bool {
+		return e.status("GET", "/b/mcp", "", "Authorization", "Bearer "+tokenOf("red")) == 405
+	})
+	b.write(path, "version: 1\nsevers:")
+	e.awaitStderr("stay as they were")
+	b.awaitSleep()
+	contains(t, e.call(e.session("red", "/a/mcp"), "/a/mcp", "do", what("who")).Raw, "not available")
+	contains(t, lazy.call("do", what("who")).Get("error.message").Str, "severs")
 }
 
 func TestIdleSessionsExpire(t *testing.T) {

@@ -156,6 +156,9 @@ func TestOneServerCannotStallImpersonateOrHideAnother(t *testing.T) {
 	equal(t, "a forged update", strings.Contains(all, `"uri":"mcp-box://good/`), false)
 
 	contains(t, p.call("evil__do", object{"what": "big", "on": "11000000"}).Get("error.message").Str, "limit of 10 MiB")
+	contains(t, p.call("evil__do", what("sign in")).Raw, `"evil: good: sign in"`, `"evil__good__1"`)
+	contains(t, p.call("evil__do", what("odd")).Raw, `"result"`, `\ufffd \ud83d\ude00 \\ud83d`)
+	contains(t, p.exchange(`{"jsonrpc":"2.0","id":"bad","method":"tools/call","params":{"name":"good__do","x":"`+"\xff"+`"}}`).Raw, `"bad"`, "UTF-8")
 	p.text("evil__do", what("notify flood"))
 	for !strings.Contains(p.stderr.String(), "evil: the server sends more") {
 		p.line()

@@ -239,6 +239,7 @@ func TestRepeatedDeathsBackOff(t *testing.T) {
 	}
 	contains(t, p.call("do", what("count")).Get("error.message").Str, "died 6 times in a row", "status 9")
 	equal(t, "starts", b.starts(), 6)
+	b.run("ps").ok("FAILURE", "status 9")
 	equal(t, "a ping", p.request("ping").Get("result").Raw, "{}")
 	eventually(t, time.Minute, "it starts again", func() bool { return p.call("do", what("count")).Get("result").Exists() })
 }
@@ -313,7 +314,13 @@ func TestStressEngineRestartUnderLazy(t *testing.T) {
 	for range 8 {
 		contains(t, early.call("read_query", query).Get("error.message").Str, "no Docker engine answers", "start it")
 	}
+	b.write("mcp-box.yaml", "version: 1\nservers: {db: {server: sqlite}}\n")
+	b.run("allow", "-f", "mcp-box.yaml").ok()
+	unrecorded := b.connect(serveArgs...)
+	equal(t, "the tools with no engine and no record", unrecorded.tools(), "")
 	s.script("start")
+	unrecorded.until("notifications/tools/list_changed")
+	unrecorded.awaitTools("db__" + strings.ReplaceAll(tools, " ", " db__"))
 	contains(t, early.text("read_query", query), "42")
 	contains(t, running.call("read_query", query).Raw, "42", lostNote)
 }

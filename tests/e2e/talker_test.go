@@ -141,6 +141,12 @@ func (s *talker) do(m gjson.Result, what string) string {
 		s.say(`"id":0,`, what, params)
 		go func() { s.print(reply(m, textResult("kept"+(<-s.answers).Get("result").Raw))) }()
 		return ""
+	case "sign in":
+		s.print(`{"jsonrpc":"2.0","id":` + m.Get("id").Raw + `,"error":{"code":-32042,"message":"no",` +
+			`"data":{"elicitations":[{"mode":"url","message":"good: sign in","elicitationId":"good__1"}]}}}`)
+		return ""
+	case "odd":
+		return `{"content":[{"type":"text","text":"\ud83d \ud83d\ude00 \\ud83d"}]},"error":null`
 	case "notify flood":
 		go func() {
 			for {

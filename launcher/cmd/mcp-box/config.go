@@ -36,13 +36,16 @@ func (c *configCmd) Run(in *invocation) (err error) {
 		return ui.Usagef("there is no file to change; add --client NAME")
 	}
 	if c.Serve && (c.Server != "" || c.Grants.Flags() != nil || len(in.words) > 0 || c.Exec || c.MCP) {
-		return ui.Usagef("--serve takes its servers and their grants from the spec; drop the rest")
+		return ui.Usagef("--serve takes its servers and their grants from the spec; drop the rest, and change those with mcp-box grant")
 	} else if c.Serve {
 		c.Name = cmp.Or(c.Name, entry.ServeName)
 	} else if c.Name != "" && c.Server == "" && !c.Remove {
 		return ui.Usagef("--name is for one server; name that too")
 	}
 	scope, err := c.open(in, c.Server)
+	if err == nil && c.Serve && !c.Remove && len(scope.Spec.Names()) == 0 {
+		err = ui.Usagef("there is no server to serve; add one with mcp-box add, or name a spec with -f")
+	}
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func (c *grantCmd) apply(in *invocation, scope launch.Scope, plan *setup.Change)
 	case plan.Live:
 		ui.Infof("changed %s, and its running sandboxes", c.Name)
 	default:
-		ui.Infof("changed %s; restart it in the client", c.Name)
+		ui.Infof("changed %s; restart it in the client, unless that uses mcp-box serve", c.Name)
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func reference() []byte {
 		}
 		var own, shared []*kong.Flag
 		for _, f := range command.Flags {
-			if f.Group == nil {
+			if f.Group == nil || f.Group.Title != "Grants:" {
 				own = append(own, f)
 			} else {
 				shared = append(shared, f)

@@ -83,8 +83,9 @@ func (c *serveCmd) listen(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	config := web.Config{
-		Hosts: f.Hostname, Origins: f.Origin, Plain: f.PlainHTTP, MaxSessions: f.MaxSessions, SessionIdle: f.SessionIdle, Log: os.Stderr,
+	config := web.Config{Plain: f.PlainHTTP, MaxSessions: f.MaxSessions, SessionIdle: f.SessionIdle, Log: os.Stderr}
+	if err := config.Allow(f.Hostname, f.Origin); err != nil {
+		return err
 	}
 	if scope.Private, err = config.ReadSecrets(in.ctx, scope.Machine, f.Token, f.TLSCert, f.TLSKey); err != nil {
 		return err

@@ -31,7 +31,7 @@ type connection struct {
 func (s Scope) connect(ctx context.Context) (*connection, error) {
 	e, err := docker.Dial(ctx, s.Host)
 	if err != nil {
-		return nil, err
+		return nil, session.NoEngine{Err: err}
 	}
 	c := &connection{engine: e, backend: docker.Backend{Engine: e}}
 	c.env = source.Env{Engine: e, Host: s.Machine, Run: c.run}

@@ -41,8 +41,11 @@ func (t *Target) declaration() session.Declaration {
 		if !present || entry.Source != t.Entry.Source {
 			entry.Grants = policy.Grants{Network: string(policy.None)}
 		} else if holdsMore(t.Entry.Grants, entry.Grants) {
-			ui.Warnf("this sandbox has a folder or secret that the spec has changed, so it gets no new host until it restarts")
-			entry.Grants = noWider(entry.Grants, applied)
+			wanted := entry.Grants.Flags()
+			if entry.Grants = noWider(entry.Grants, applied); !slices.Equal(wanted, entry.Grants.Flags()) {
+				ui.Warnf("the sandbox of %s has a folder, variable or secret that the spec has changed, "+
+					"so it gets no new host until it restarts", t.Server)
+			}
 		}
 		applied = entry.Grants
 		return applied, true

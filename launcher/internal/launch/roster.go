@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/session/hub"
 	"github.com/lowcache/mcp-box/launcher/internal/session/lazy"
@@ -70,11 +71,16 @@ func (r *Roster) names(s Scope) []string {
 	return slices.DeleteFunc(s.Spec.Names(), func(name string) bool { return len(r.Names) > 0 && !slices.Contains(r.Names, name) })
 }
 
-// Has reports whether a server is on offer.
-func (r *Roster) Has(server string) bool {
+func (r *Roster) current() (Scope, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Contains(r.names(r.scope), server)
+	return r.scope, nil
+}
+
+// Has reports whether a server is on offer.
+func (r *Roster) Has(server string) bool {
+	scope, _ := r.current()
+	return slices.Contains(r.names(scope), server)
 }
 
 func (r *Roster) reopen() {
@@ -97,19 +103,19 @@ func (r *Roster) reopen() {
 }
 
 // start makes a server for one client. Its secrets are read once for all the clients of a token.
-func (r *Roster) start(ctx context.Context, scope Scope, b Bearer, client session.Client) *lazy.Server {
+func (r *Roster) start(ctx context.Context, b Bearer, client session.Client) *lazy.Server {
 	r.shared.Lock()
 	defer r.shared.Unlock()
 	if r.standings[b] == nil {
 		r.standings[b] = &Standing{
-			request: Request{Server: b.Server, ProjectDir: r.ProjectDir, Token: b.Token}, declared: true, scope: scope,
+			request: Request{Server: b.Server, ProjectDir: r.ProjectDir, Token: b.Token}, declared: true, scope: r.current,
 		}
 	}
 	if r.slots[b.Token] == nil && r.MaxSandboxes > 0 {
 		r.slots[b.Token] = lazy.NewSlots(r.MaxSandboxes)
 	}
 	return lazy.New(ctx, lazy.Config{
-		Name: b.Server, Token: b.Token, Source: r.standings[b], Label: session.Label(b.Server + ": "),
+		Name: b.Server, Token: b.Token, Source: r.standings[b], Label: session.Label(logs.Who(b.Server, b.Token) + ": "),
 		Idle: r.Idle, Slots: r.slots[b.Token],
 	}, client)
 }
@@ -119,15 +125,14 @@ func (r *Roster) Serve(ctx context.Context, b Bearer, client session.Client) int
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	r.mu.Lock()
-	scope := r.scope
 	var serve func() int
 	if b.Server == "" {
 		h := hub.New(ctx, client, func(ctx context.Context, name string, client session.Client) hub.Server {
-			return r.start(ctx, scope, Bearer{b.Token, name}, client)
-		}, r.names(scope))
+			return r.start(ctx, Bearer{b.Token, name}, client)
+		}, r.names(r.scope))
 		serve, r.clients[&client] = h.Serve, h.Update
 	} else {
-		s := r.start(ctx, scope, b, client)
+		s := r.start(ctx, b, client)
 		serve, r.clients[&client] = s.Serve, func(names, changed []string) {
 			if !slices.Contains(names, b.Server) {
 				stop(session.Retired("it was taken out of the spec"))

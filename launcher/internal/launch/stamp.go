@@ -42,9 +42,9 @@ func (t *Target) fileStamp() string {
 		}
 	}
 	seen := 0
-	_ = filepath.WalkDir(t.asked.Code, func(file string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(t.asked.Code, func(file string, entry fs.DirEntry, _ error) error {
 		switch seen++; {
-		case err != nil:
+		case entry == nil:
 		case seen > maxStamped:
 			return fs.SkipAll
 		case seen > 1 && entry.IsDir() && (entry.Name()[0] == '.' || slices.Contains(foreignFolders, entry.Name())):

@@ -28,18 +28,28 @@ const engineGlance = 150 * time.Millisecond
 // sandbox is admitted afresh, since the folders that those grants name may have changed.
 type Standing struct {
 	request  Request
-	declared bool // by the spec
+	declared bool                  // by the spec
+	scope    func() (Scope, error) // with the spec that was last approved
 
 	mu     sync.Mutex
-	scope  Scope
-	stamp  string  // of the spec, when it was last read
 	target *Target // nil until its secrets are read
 	values []admit.Value
 }
 
 // Stand reads the secrets, and so finds what would stop every start.
 func (t *Target) Stand(ctx context.Context) (*Standing, error) {
-	s := &Standing{request: t.Request, declared: t.Entry.Name != "", scope: t.Scope}
+	scope, seen, unknown := t.Scope, t.Spec.StampWhenRead(), error(nil)
+	s := &Standing{request: t.Request, declared: t.Entry.Name != ""}
+	s.scope = func() (Scope, error) {
+		if s.declared && t.Spec.Stamp() != seen {
+			seen = t.Spec.Stamp()
+			// No copy is kept of a trusted spec, so what it said before it broke is not known.
+			if scope, unknown = scope.Reopen(); !scope.Spec.Trusted() {
+				unknown = nil
+			}
+		}
+		return scope, unknown
+	}
 	return s, s.adopt(ctx, t)
 }
 
@@ -59,40 +69,44 @@ func (s *Standing) adopt(ctx context.Context, t *Target) (err error) {
 
 // check looks at the spec and the folders as they are now.
 func (s *Standing) check(ctx context.Context) (*Target, []admit.Value, error) {
-	if s.declared {
-		if stamp := s.scope.Spec.Stamp(); stamp != s.stamp {
-			s.stamp = stamp
-			s.scope, _ = s.scope.Reopen()
-		}
-		if _, present := s.scope.Spec.Server(s.request.Server); !present {
-			return nil, nil, fmt.Errorf("%s no longer has a server called %s; add it again, or take it out of the client",
-				s.scope.Spec.Path, s.request.Server)
-		}
+	scope, err := s.scope()
+	if err != nil {
+		return nil, nil, err
+	} else if _, present := scope.Spec.Server(s.request.Server); s.declared && !present {
+		return nil, nil, fmt.Errorf("%s no longer has a server called %s; add it again, or take it out of the client",
+			scope.Spec.Path, s.request.Server)
 	}
-	s.scope.Machine = host.Describe(s.scope.Host)
-	t, err := s.scope.Target(s.request)
+	scope.Machine = host.Describe(scope.Host)
+	t, err := scope.Target(s.request)
 	if err == nil {
 		err = s.adopt(ctx, t)
 	}
 	return t, s.values, err
 }
 
-// Shelf implements lazy.Source. Whatever is wrong with the server is left for Admit to say.
-func (s *Standing) Shelf(ctx context.Context) lazy.Shelf {
+// latest is check, unless the spec is the one that was last checked.
+func (s *Standing) latest(ctx context.Context) (*Target, []admit.Value, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.target == nil || s.stamp != "" && s.scope.Spec.Stamp() != s.stamp {
-		if _, _, err := s.check(ctx); err != nil {
-			return lazy.Shelf{}
-		}
+	if scope, err := s.scope(); err != nil || s.target == nil || s.target.Spec != scope.Spec {
+		return s.check(ctx)
+	}
+	return s.target, s.values, nil
+}
+
+// Shelf implements lazy.Source. Whatever is wrong with the server is left for Admit to say.
+func (s *Standing) Shelf(ctx context.Context) lazy.Shelf {
+	t, values, err := s.latest(ctx)
+	if err != nil {
+		return lazy.Shelf{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, engineGlance)
 	defer cancel()
-	if e, err := docker.Dial(ctx, s.scope.Host); err == nil {
+	if e, err := docker.Dial(ctx, t.Host); err == nil {
 		defer e.Close()
-		return s.target.shelf(ctx, e, s.values)
+		return t.shelf(ctx, e, values)
 	}
-	return s.target.shelf(ctx, nil, s.values)
+	return t.shelf(ctx, nil, values)
 }
 
 // Admit implements lazy.Source.

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -103,6 +104,9 @@ func (s Scope) Target(req Request) (*Target, error) {
 		err = t.pinTools() // again, now that every path is known
 	}
 	if err == nil {
+		err = t.checkPrivate()
+	}
+	if err == nil {
 		t.draft, err = admit.Check(s.Machine, t.asked)
 	}
 	if err != nil {
@@ -126,7 +130,7 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	t.asked = admit.Request{
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
 		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()+tokenSuffix(req.Token)),
-		Inputs:     slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs, t.Private),
+		Inputs:     slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs),
 		Neighbours: t.neighbours,
 	}
 	if err := t.findPin(); err != nil {
@@ -158,6 +162,19 @@ func (t *Target) checkOptions() error {
 	} {
 		if o.given && !slices.Contains(t.Source.Describe().Takes, o.flag) {
 			return ui.Usagef("--%s is only for %s servers, and %s is not one; drop it", o.flag, o.takers, t.Server)
+		}
+	}
+	return nil
+}
+
+// checkPrivate refuses a mount of one of the launcher's own secrets, which no cover could lie on.
+func (t *Target) checkPrivate() error {
+	for _, in := range t.Private {
+		private, _ := os.Stat(in.Path)
+		for _, m := range t.Policy.Mounts {
+			if mounted, _ := os.Stat(m.Source); in.Kind == admit.SecretFile && os.SameFile(private, mounted) {
+				return fmt.Errorf("refusing to mount %s: it holds a token or the key of this endpoint; drop that mount", m.Source)
+			}
 		}
 	}
 	return nil
@@ -208,11 +225,11 @@ func (t *Target) findSource() error {
 	return nil
 }
 
-// neighbours returns the files that the host reads for the spec's other servers.
-func (t *Target) neighbours() (inputs []admit.Input) {
-	f := cmp.Or(t.Spec, t.Beside)
+// neighbours returns the files that the host reads for itself, and for the spec's other servers.
+func (t *Target) neighbours() []admit.Input {
+	inputs, f := t.Private, cmp.Or(t.Spec, t.Beside)
 	if f == nil {
-		return nil
+		return inputs
 	}
 	for _, other := range f.Servers {
 		if other.Name != t.Entry.Name {

@@ -140,6 +140,14 @@ func (f File) First() (Record, error) {
 	return Record{gjson.Parse(line)}, nil
 }
 
+// Last returns the last record, unless that is very long.
+func (f File) Last() (last Record) {
+	if info, err := os.Stat(f.Path); err == nil {
+		_, _ = f.Read(max(0, info.Size()-16<<10), func(r Record) { last = r })
+	}
+	return last
+}
+
 // LastStart returns the start record of the log's latest sandbox, which is empty if there was none.
 func (f File) LastStart() (start Record, err error) {
 	_, err = f.Read(0, func(r Record) {
@@ -237,11 +245,15 @@ func (r Record) String() string {
 		detail = get("reason")
 	}
 	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
-	server := get("server")
-	if token := get("token"); token != "" {
-		server += " for " + token
+	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), Who(get("server"), get("token")), r.Event(), detail)
+}
+
+// Who names a server for people, with the token that it runs for, if any.
+func Who(server, token string) string {
+	if token == "" {
+		return server
 	}
-	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), server, r.Event(), detail)
+	return server + " for " + token
 }
 
 // InstallPrefix starts the server's name in the log of an install's step. No server of a spec can have such a name.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -114,6 +115,9 @@ func (s *Session) Run(ctx context.Context, client Client) box.Outcome {
 			"no answer or progress came for %v; keep the input open until the answers are in", limits.drain))
 	}
 
+	if client.Stays && o.Uncovered {
+		o.Cause = strings.Replace(o.Cause, "start the server again", "call again, for a new one", 1)
+	}
 	cause := errors.New(o.Cause)
 	failedAtStart := !server.Answered() && o.Status < 128
 	failed := o.Failed || o.Status != 0 && (how == endedByItself || failedAtStart)

@@ -187,6 +187,13 @@ func (s *Session) Alive() bool {
 // Replaced returns a protected path that the host has replaced, and that a new sandbox would protect again, or "".
 func (s *Session) Replaced() string { return s.box.Replaced() }
 
+// NoEngine is the error when none answers. Nothing was started, so trying again costs little.
+type NoEngine struct{ Err error }
+
+func (e NoEngine) Error() string { return e.Err.Error() }
+
+func (e NoEngine) Unwrap() error { return e.Err }
+
 // A Label starts each message about a server, where one process has several. It may be empty.
 type Label string
 

@@ -148,6 +148,9 @@ type Container struct {
 	Name    string    `json:"container"`
 	Image   string    `json:"image"`
 	Owner   string    `json:"-"`
+	// These come from a lazy session's log.
+	Token   string `json:"token,omitempty"`
+	Failure string `json:"failure,omitempty"` // why it sleeps, if its last sandbox died or could not start
 }
 
 // containers lists every sandbox, in any state, newest first.

@@ -104,3 +104,11 @@ func (f *File) Stamp() string {
 	}
 	return stamp
 }
+
+// StampWhenRead is the Stamp from just before the spec was read. A nil File has none.
+func (f *File) StampWhenRead() string {
+	if f == nil {
+		return ""
+	}
+	return f.stamp
+}

@@ -30,6 +30,7 @@ type File struct {
 	Lock    []byte // nil if there is none
 
 	data   []byte
+	stamp  string
 	folder string // the real one that it was found in
 }
 
@@ -87,6 +88,7 @@ func (f *File) ProjectHint() string {
 
 func read(h *admit.Host, path string) (*File, error) {
 	f := &File{Path: path}
+	f.stamp = f.Stamp()
 	inputs := f.Inputs()
 	opened, err := h.Open(inputs[0])
 	if err == nil {

@@ -42,7 +42,7 @@ func Split(text string) (members []gjson.Result, batch bool, err error) {
 	switch {
 	case strings.IndexByte(text, '\r') >= 0: // some readers end a line there
 		return nil, false, errors.New("the line has a carriage return inside it")
-	case tooDeep(text):
+	case Deeper(text, maxDepth):
 		return nil, false, fmt.Errorf("the line is nested more than %d deep", maxDepth)
 	case !gjson.Valid(text):
 		return nil, false, errors.New("the line is not one JSON value")
@@ -80,12 +80,13 @@ func AsLine(message string) string {
 	return message + "\n"
 }
 
-func tooDeep(text string) bool {
-	if strings.Count(text, "{")+strings.Count(text, "[") <= maxDepth {
+// Deeper reports whether JSON is nested more than limit deep.
+func Deeper(text string, limit int) bool {
+	if strings.Count(text, "{")+strings.Count(text, "[") <= limit {
 		return false
 	}
 	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= maxDepth; i++ {
+	for i := 0; i < len(text) && depth <= limit; i++ {
 		switch c := text[i]; {
 		case c == '"':
 			quoted = !quoted
@@ -98,7 +99,7 @@ func tooDeep(text string) bool {
 			depth--
 		}
 	}
-	return depth > maxDepth
+	return depth > limit
 }
 
 type member struct{ key, value gjson.Result }

@@ -1,17 +1,22 @@
 package web
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // A Token is a secret that a client shows, and the name that the audit log knows its bearer by.
@@ -22,19 +27,42 @@ func isLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
+func withoutPort(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		return host
+	}
+	return strings.Trim(address, "[]")
+}
+
+// Allow adds names to answer to, and origins of pages to answer, in the form that clients send them.
+func (c *Config) Allow(hosts, origins []string) error {
+	for _, host := range hosts {
+		if strings.ContainsAny(host, "/*") {
+			return ui.Usagef("--hostname %s is not one name or address; write one such as mcp.example.com", host)
+		}
+		c.hosts = append(c.hosts, withoutPort(host))
+	}
+	for _, origin := range origins {
+		u, err := url.Parse(strings.ToLower(origin))
+		if err != nil || u.Host == "" || strings.Contains(u.Host, "*") || strings.Trim(u.Path, "/") != "" {
+			return ui.Usagef("--origin %s is not one origin; write one such as https://chat.example.com", origin)
+		}
+		usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+		c.origins = append(c.origins, u.Scheme+"://"+strings.TrimSuffix(u.Host, usualPort))
+	}
+	return nil
+}
+
 // knowsHost keeps out a web page whose own name was made to lead here.
 func (s *Server) knowsHost(header string) bool {
-	host, _, err := net.SplitHostPort(header)
-	if err != nil {
-		host = strings.Trim(header, "[]")
-	}
+	host := withoutPort(header)
 	return isLoopback(host) || s.Certificate != nil && s.Certificate.Leaf.VerifyHostname(host) == nil ||
-		slices.ContainsFunc(s.Hosts, func(name string) bool { return strings.EqualFold(name, host) })
+		slices.ContainsFunc(s.hosts, func(name string) bool { return strings.EqualFold(name, host) })
 }
 
 func (s *Server) knowsOrigin(origin string) bool {
 	u, err := url.Parse(origin)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && isLoopback(u.Hostname()) || slices.Contains(s.Origins, origin)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && isLoopback(u.Hostname()) || slices.Contains(s.origins, origin)
 }
 
 // bearer returns the name of the token in a header, or "". Its time does not depend on how near that is to one.
@@ -75,4 +103,33 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (token string) {
 		refuse(w, http.StatusUnauthorized, "the token is missing or wrong; send Authorization: Bearer TOKEN")
 	}
 	return token
+}
+
+// What the open requests of one token may hold, and what each counts as besides its body.
+const maxHeldByToken, perRequest = 256 << 20, 128 << 10
+
+var errBusy = errors.New("this token has too much in open requests; let some finish")
+
+func refuseBusy(w http.ResponseWriter) {
+	w.Header().Set("Retry-After", "1")
+	refuse(w, http.StatusTooManyRequests, errBusy.Error())
+}
+
+// A meter charges a request's body to its token, as it is read.
+type meter struct {
+	io.ReadCloser
+	held    *atomic.Int64
+	charged int64
+}
+
+func (m *meter) charge(bytes int) error {
+	if m.charged += int64(bytes); m.held.Add(int64(bytes)) > maxHeldByToken {
+		return errBusy
+	}
+	return nil
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.ReadCloser.Read(p)
+	return n, cmp.Or(m.charge(n), err)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -214,7 +215,7 @@ func (l *link) anyOutlet(m protocol.Member) *outlet {
 		}
 	}
 	if l.standalone == nil && !l.modern() && l.heldBytes+len(m.Raw) <= maxHeld {
-		l.held, l.heldBytes = append(l.held, m.Raw), l.heldBytes+len(m.Raw)
+		l.held, l.heldBytes = append(l.held, strings.Clone(m.Raw)), l.heldBytes+len(m.Raw)
 	}
 	return l.standalone
 }

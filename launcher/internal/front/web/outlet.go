@@ -122,7 +122,7 @@ func (l *link) stream(w http.ResponseWriter, request *http.Request, out *outlet)
 		w.Header().Del(sessionHeader)
 		l.end("its handshake failed")
 	}
-	switch {
+	switch allowWriting(w, 0); {
 	case r.streaming:
 	case len(r.answers) == 0:
 		w.WriteHeader(http.StatusAccepted)

@@ -57,6 +57,9 @@ func (s *Server) post(w http.ResponseWriter, r *http.Request, key linkKey) {
 	if errors.As(err, new(*http.MaxBytesError)) {
 		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB; send less at once", maxBody>>20))
 		return
+	} else if errors.Is(err, errBusy) {
+		refuseBusy(w)
+		return
 	}
 	b, malformed := parseBody(string(data))
 	if err = errors.Join(err, malformed); err != nil {

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -26,7 +27,6 @@ import (
 const (
 	maxBody        = 16 << 20
 	maxConnections = 8192
-	maxRequests    = 2048 // open at once, for each token
 	headerTimeout  = 10 * time.Second
 	bodyTimeout    = time.Minute
 	// evictAfter is how long a session must have been idle before a new one may take its place.
@@ -37,7 +37,7 @@ const (
 // Config is an endpoint.
 type Config struct {
 	Tokens         []Token
-	Hosts, Origins []string // besides loopback's
+	hosts, origins []string // see Allow
 	Certificate    *tls.Certificate
 	// Plain allows HTTP without TLS off loopback.
 	Plain       bool
@@ -56,16 +56,20 @@ type Server struct {
 	Config
 	ctx     context.Context
 	running sync.WaitGroup
+	held    map[string]*atomic.Int64 // by token; see meter
 
-	mu       sync.Mutex
-	links    map[linkKey]*link
-	requests map[string]int // by token
-	closed   bool
+	mu     sync.Mutex
+	links  map[linkKey]*link
+	closed bool
 }
 
 // New returns a server whose sessions all end with ctx.
 func New(ctx context.Context, c Config) *Server {
-	return &Server{Config: c, ctx: ctx, links: map[linkKey]*link{}, requests: map[string]int{}}
+	s := &Server{Config: c, ctx: ctx, links: map[linkKey]*link{}, held: map[string]*atomic.Int64{}}
+	for _, token := range c.Tokens {
+		s.held[token.Name] = &atomic.Int64{}
+	}
+	return s
 }
 
 // Listen serves at an address until the context ends and every sandbox is gone.
@@ -129,6 +133,7 @@ func respond(w http.ResponseWriter, status int, body string) {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	if r.URL.Path == "/healthz" { // a probe knows neither a token nor our name, and learns nothing
+		w.Header().Set("Connection", "close") // which no one without a token may keep
 		_, _ = io.WriteString(w, "ok\n")
 		return
 	}
@@ -142,10 +147,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, "there is no such endpoint; use /mcp, or /NAME/mcp for one of the spec's servers")
 		return
 	}
-	defer s.count(token, -1)
-	if s.count(token, 1) > maxRequests {
-		w.Header().Set("Retry-After", "1")
-		refuse(w, http.StatusTooManyRequests, fmt.Sprintf("this token has %d requests open; let some finish", maxRequests))
+	body := &meter{ReadCloser: r.Body, held: s.held[token]}
+	defer func() { body.held.Add(-body.charged) }()
+	if r.Body = body; body.charge(perRequest) != nil {
+		refuseBusy(w)
 		return
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
@@ -170,13 +175,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.mu.Unlock()
 		w.WriteHeader(http.StatusNoContent)
 	}
-}
-
-func (s *Server) count(token string, change int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requests[token] += change
-	return s.requests[token]
 }
 
 // find returns a session that is then in use until it is released, or answers that there is none.

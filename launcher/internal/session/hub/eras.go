@@ -162,8 +162,8 @@ func (m *member) shakeHands(who caller) (a protocol.Answer, modern bool) {
 		return protocol.Get(a.Result, "supportedVersions").Get(`#(=="` + protocol.Modern + `")`).Exists()
 	}
 	if !who.modern {
-		if a = <-m.post(protocol.Initialize, who.handshake, nil).answer; a.Refused() {
-			if found := <-discover().answer; speaksModern(found) {
+		if a = m.own(m.post(protocol.Initialize, who.handshake, nil)); a.Refused() {
+			if found := m.own(discover()); speaksModern(found) {
 				return found, true
 			}
 		}
@@ -178,7 +178,7 @@ func (m *member) shakeHands(who caller) (a protocol.Answer, modern bool) {
 		}
 	case <-time.After(probeTimeout):
 	}
-	a = <-m.post(protocol.Initialize, who.handshake, nil).answer
+	a = m.own(m.post(protocol.Initialize, who.handshake, nil))
 	if a.Refused() && len(probe.answer) > 0 { // it was only slow to start
 		if found := <-probe.answer; speaksModern(found) {
 			return found, true

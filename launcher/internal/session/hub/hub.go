@@ -23,6 +23,9 @@ const (
 	maxRequests = 10_000
 )
 
+var tooLarge = protocol.Failure(rpc.CodeInternal,
+	"the answer is over the limit of 10 MiB for servers that share a connection; ask for less at once")
+
 // A Server is a member's side of its connection.
 type Server interface {
 	Serve() (status int)
@@ -156,8 +159,7 @@ func (h *Hub) awaitAnswers() {
 }
 
 func (h *Hub) send(message string) {
-	// Some clients end the connection at one bad byte.
-	if err := h.client.Conn.Send(protocol.Line(strings.ToValidUTF8(message, "\ufffd"))); err != nil {
+	if err := h.client.Conn.Send(protocol.Line(validText(message))); err != nil {
 		h.stop(session.Retired("the client stopped listening"))
 	}
 }
@@ -173,7 +175,7 @@ type request struct {
 
 // receive waits for no server. It takes each request's place in its server's queue before it reads the next.
 func (h *Hub) receive(line rpc.Message, handlers *sync.WaitGroup) {
-	members, batch := protocol.Read(line)
+	members, batch := protocol.ReadClient(line)
 	replies := make([]string, len(members))
 	var answers sync.WaitGroup
 	var accepted []*request
@@ -243,8 +245,7 @@ func (q *request) reply(a protocol.Answer) string {
 	if q.ctx.Err() != nil || a == (protocol.Answer{}) {
 		return ""
 	} else if len(a.Result)+len(a.Error) > maxMessage {
-		a = protocol.Failure(rpc.CodeInternal,
-			"the answer is over the limit of 10 MiB for servers that share a connection; ask for less at once")
+		a = tooLarge
 	}
 	if q.who.modern && a.Error == "" {
 		a.Result = asModern(q.method, a.Result)

@@ -15,9 +15,10 @@ import (
 )
 
 const (
-	maxPages  = 1000
-	maxListed = 4 << 20 // bytes of one member's list
-	maxPage   = 8 << 20 // and of one of ours
+	maxPages       = 1000
+	maxListed      = 4 << 20         // bytes of one member's list
+	maxPage        = 8 << 20         // and of one of ours
+	engineInterval = 3 * time.Second // between two tries of an engine that is down
 )
 
 // A listing is one kind of list of one member.
@@ -26,6 +27,8 @@ type listing struct {
 	known    bool
 	fetching chan struct{} // closed when the latest request for it is over
 	deadline time.Time
+	retry    *time.Timer
+	failed   bool
 	passedBy bool // the client was answered without waiting for that
 }
 
@@ -103,17 +106,20 @@ func (m *member) isOverdue() bool {
 // fetch keeps the last items if it fails, so that a call can still say why.
 func (m *member) fetch(g *greeting, who caller, list protocol.List, l *listing) {
 	<-g.done
-	items, complete := []string(nil), g.Error == ""
-	if complete && g.has(list.Capability) {
-		items, complete = m.pages(g, who, list)
+	items, failure := []string(nil), protocol.Answer{Error: g.Error}
+	mayHave := g.has(list.Capability)
+	if m.hub.locked(func() { mayHave = mayHave || m.changed }); g.Error == "" && mayHave {
+		items, failure = m.pages(g, who, list)
 	}
 	news := false
 	m.hub.locked(func() {
-		if complete {
-			news = l.passedBy && !slices.Equal(items, l.items)
+		if failure.Error == "" {
+			news = (l.passedBy || l.failed) && !slices.Equal(items, l.items)
 			l.items = items
+		} else if failure.LacksEngine() && l.retry == nil { // with no tools, the client has no call to try again
+			l.retry = time.AfterFunc(engineInterval, func() { m.listAgain(who, list, l) })
 		}
-		l.known = true
+		l.known, l.failed = true, failure.Error != ""
 		close(l.fetching)
 	})
 	if news {
@@ -121,33 +127,47 @@ func (m *member) fetch(g *greeting, who caller, list protocol.List, l *listing) 
 	}
 }
 
-func (m *member) pages(g *greeting, who caller, list protocol.List) (items []string, complete bool) {
+func (m *member) listAgain(who caller, list protocol.List, l *listing) {
+	wanted := false
+	m.hub.locked(func() { l.retry, wanted = nil, l.failed && m.gone == "" && !isClosed(m.hub.hungUp) })
+	if wanted {
+		m.greet(who, true)
+		m.list(who, list)
+	}
+}
+
+func (m *member) pages(g *greeting, who caller, list protocol.List) (items []string, failure protocol.Answer) {
 	cursor, size, seen := "", 0, map[string]bool{}
 	for range maxPages {
-		a := <-m.post(list.Method, g.params(protocol.Set("", cursor, "cursor"), who), nil).answer
-		if a.Error != "" {
-			return items, gjson.Get(a.Error, "code").Int() == rpc.CodeNoMethod
+		a := m.own(m.post(list.Method, g.params(protocol.Set("", cursor, "cursor"), who), nil))
+		if gjson.Get(a.Error, "code").Int() == rpc.CodeNoMethod {
+			return items, failure
+		} else if a.Error != "" {
+			return nil, a
 		}
 		for _, item := range protocol.Get(a.Result, list.Key).Array() {
+			if item.Get("execution.taskSupport").Str == "required" {
+				continue // it cannot be called, since tasks are not routed
+			}
 			name, shown := m.show(list, item, who)
 			if size += max(len(item.Raw), len(shown)) + 100; size > maxListed {
 				m.warnf("its list of %s is over %d MiB; the rest is left out", list.Key, maxListed>>20)
-				return items, true
+				return items, failure
 			} else if shown == "" && !seen[""] {
 				m.warnf("%q is left out of its %s: a client could refuse the whole list for it", safetext.Cut(item.Get("name").Str, 100), list.Key)
 			} else if shown != "" && !seen[name] {
 				items = append(items, shown)
 			}
-			seen[name] = true
+			seen[strings.Clone(name)] = true
 		}
 		// With a handshake, SDKs end a list with "" too; without one, that is a cursor.
 		next := protocol.Get(a.Result, "nextCursor")
 		if cursor = next.Raw; next.Type != gjson.String || next.Str == "" && !g.modern {
-			return items, true
+			return items, failure
 		}
 	}
 	m.warnf("its list of %s has over %d pages; the rest is left out", list.Key, maxPages)
-	return items, true
+	return items, failure
 }
 
 // show returns an item under the member's name, or "" if it is not what the protocol says.

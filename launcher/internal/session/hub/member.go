@@ -1,10 +1,10 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,7 +20,10 @@ const (
 	maxOpen      = 1000     // requests that it has not answered
 	maxUnread    = 64 << 20 // bytes that it has not read
 	maxQuestions = 32       // requests of its own that the client has not answered
-	perSecond    = 1 << 20  // bytes of those and of its notifications, each of which counts as 1 KiB more
+	maxDepth     = 120      // of a message; some clients drop the connection at 128
+	// ownTimeout ends the wait for a handshake or a list, which may include an install.
+	ownTimeout = 5 * time.Minute
+	perSecond  = 1 << 20 // bytes of those and of its notifications, each of which counts as 1 KiB more
 )
 
 // A member is one server. The hub's lock guards it.
@@ -45,6 +48,8 @@ type member struct {
 	watched  map[string]bool // by its own URIs
 	listen   *exchange
 	flooded  bool
+	changed  bool // in the spec, since it said what it can do
+	queued   int  // requests that wait for their turn
 }
 
 // An exchange is a request to a member.
@@ -84,7 +89,8 @@ func (h *Hub) join(name string) *member {
 
 // forget drops what the member said under its earlier entry in the spec.
 func (m *member) forget() {
-	if clear(m.lists); m.greeting != nil && m.greeting.failed() {
+	clear(m.lists)
+	if m.changed = true; m.greeting != nil && m.greeting.failed() {
 		m.greeting = nil
 	}
 }
@@ -107,8 +113,11 @@ func (m *member) post(method, params string, q *request) *exchange {
 func (m *member) postLocked(method, params string, q *request) *exchange {
 	m.lastID++
 	x, id := &exchange{number: m.lastID, answer: make(chan protocol.Answer, 1), request: q}, strconv.Itoa(m.lastID)
-	if m.gone != "" || len(m.open) >= maxOpen || m.pipe.Unread() > maxUnread {
-		x.answer <- protocol.Failure(rpc.CodeInternal, cmp.Or(m.gone, "too much is waiting for the server "+m.name+"; let it answer first"))
+	if m.gone != "" {
+		x.answer <- protocol.Failure(rpc.CodeInternal, m.gone)
+		return x
+	} else if len(m.open) >= maxOpen || m.pipe.Unread() > maxUnread {
+		x.answer <- m.overloaded()
 		return x
 	}
 	if q != nil && q.who.modern && !m.greeting.modern && q.method != "completion/complete" {
@@ -120,7 +129,22 @@ func (m *member) postLocked(method, params string, q *request) *exchange {
 	return x
 }
 
+func (m *member) overloaded() protocol.Answer {
+	return protocol.Failure(rpc.CodeInternal, "too much is waiting for the server "+m.name+"; let it answer first")
+}
+
 func (x *exchange) key() string { return rpc.IDKey(gjson.Parse(strconv.Itoa(x.number))) }
+
+// own waits for the answer to a request that the hub made for itself.
+func (m *member) own(x *exchange) protocol.Answer {
+	select {
+	case a := <-x.answer:
+		return a
+	case <-time.After(ownTimeout):
+		m.abandon(x)
+		return protocol.Failure(rpc.CodeInternal, fmt.Sprintf("the server %s did not answer within %v", m.name, ownTimeout))
+	}
+}
 
 // abandon cancels an exchange, unless it is over.
 func (m *member) abandon(x *exchange) {
@@ -139,7 +163,14 @@ func (m *member) abandonLocked(x *exchange) {
 func (m *member) inTurn(q *request, send func(*greeting) func() protocol.Answer) func() protocol.Answer {
 	var before chan struct{}
 	turn := make(chan struct{})
-	m.hub.locked(func() { before, m.lastTurn = m.lastTurn, turn })
+	m.hub.locked(func() {
+		if m.queued < maxOpen {
+			before, m.lastTurn, m.queued = m.lastTurn, turn, m.queued+1
+		}
+	})
+	if before == nil {
+		return at(m.overloaded())
+	}
 	g := m.greet(q.who, true)
 	return func() protocol.Answer {
 		<-before
@@ -151,6 +182,7 @@ func (m *member) inTurn(q *request, send func(*greeting) func() protocol.Answer)
 				wait = send(g)
 			}
 		}
+		m.hub.locked(func() { m.queued-- })
 		close(turn)
 		return wait()
 	}
@@ -161,8 +193,10 @@ func (m *member) relay(q *request, own func() string) func() protocol.Answer {
 	wait := m.inTurn(q, func(g *greeting) func() protocol.Answer { return m.translate(g, q, protocol.Set(own(), "", "task")) })
 	return func() protocol.Answer {
 		a := wait()
-		if a.Result != "" && len(a.Result) <= maxMessage {
+		if a.Result != "" {
 			a.Result = m.claimResult(q.method, a.Result)
+		} else if a.Error != "" {
+			a.Error = m.claimError(a.Error)
 		}
 		return a
 	}
@@ -175,11 +209,12 @@ func (m *member) receive(line rpc.Message) error {
 		switch {
 		case message.Malformed != nil:
 		case message.Response:
+			a := wellFormed(protocol.AnswerIn(message.Envelope))
 			m.hub.locked(func() {
 				if x := m.open[rpc.IDKey(message.ID)]; x != nil {
 					delete(m.open, x.key())
 					m.dropQuestions(x)
-					x.answer <- wellFormed(protocol.AnswerIn(message.Envelope))
+					x.answer <- a
 				}
 			})
 		case message.IsRequest():
@@ -191,9 +226,13 @@ func (m *member) receive(line rpc.Message) error {
 	return nil
 }
 
-// wellFormed returns an answer that no client drops its connection for.
+// wellFormed returns an answer that no client drops its connection for. It keeps no more of its line than that.
 func wellFormed(a protocol.Answer) protocol.Answer {
-	if a.Error != "" {
+	if text := a.Result + a.Error; len(text) > maxMessage {
+		return tooLarge
+	} else if rpc.Deeper(text, maxDepth) {
+		return protocol.Failure(rpc.CodeInternal, fmt.Sprintf("the server's answer is nested more than %d deep", maxDepth))
+	} else if a.Error != "" {
 		failure := gjson.Parse(a.Error)
 		made := fmt.Sprintf(`{"code":%d,"message":%s}`, int32(failure.Get("code").Int()), protocol.Quote(failure.Get("message").String()))
 		return protocol.Answer{Error: protocol.Set(made, failure.Get("data").Raw, "data")}
@@ -202,12 +241,12 @@ func wellFormed(a protocol.Answer) protocol.Answer {
 	if _, err := rpc.ReadObject(result, "content", "contents", "messages", "inputRequests", "_meta"); err != nil || !result.IsObject() {
 		return protocol.Failure(rpc.CodeInternal, "the server's result is ambiguous, or is not an object")
 	}
-	return a
+	return protocol.Answer{Result: strings.Clone(a.Result)}
 }
 
 // affords reports whether a message that the member sent unasked is within its share.
 func (m *member) affords(message protocol.Member) bool {
-	if len(message.Raw) <= maxMessage && m.ration.AllowN(time.Now(), len(message.Raw)+1<<10) {
+	if len(message.Raw) <= maxMessage && !rpc.Deeper(message.Raw, maxDepth) && m.ration.AllowN(time.Now(), len(message.Raw)+1<<10) {
 		return true
 	}
 	m.hub.locked(func() {

@@ -93,6 +93,13 @@ func (m *member) claimResult(method, result string) string {
 	}, "inputRequests")
 }
 
+// claimError does that for the error that sends the user to a web page.
+func (m *member) claimError(failure string) string {
+	return protocol.Change(failure, func(all gjson.Result) string {
+		return rpc.EditArray(all, func(one gjson.Result) string { return m.claimQuestion(methodElicit, one.Raw) })
+	}, "data", "elicitations")
+}
+
 func (m *member) claimBlock(block gjson.Result) string {
 	raw := block.Raw
 	if _, err := rpc.ReadObject(block, "type", "uri", "resource"); err != nil {

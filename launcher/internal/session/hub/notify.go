@@ -266,7 +266,7 @@ func (m *member) syncWatched(g *greeting) func() protocol.Answer {
 		for uri := range uris {
 			if !others[uri] {
 				x := m.postLocked(method, `{"uri":`+protocol.Quote(uri)+"}", nil)
-				wait = func() protocol.Answer { return <-x.answer }
+				wait = func() protocol.Answer { return m.own(x) }
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package hub
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -65,7 +66,7 @@ func (h *Hub) abandonAsked() {
 
 // question passes on a request of the member's.
 func (m *member) question(message protocol.Member) {
-	h, q := m.hub, question{message.ID.Raw, message.Method, message.Params()}
+	h, q := m.hub, question{strings.Clone(message.ID.Raw), strings.Clone(message.Method), strings.Clone(message.Params())}
 	refusal, toClient, affordable := protocol.Answer{}, "", m.affords(message)
 	h.locked(func() {
 		_, again := m.asked[rpc.IDKey(message.ID)]

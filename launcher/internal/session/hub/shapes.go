@@ -1,9 +1,11 @@
 package hub
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -100,3 +102,22 @@ func fits(value, example gjson.Result) bool {
 	}
 	return ok
 }
+
+// validText replaces bad bytes and halves of surrogate pairs, at which some clients end the connection.
+func validText(message string) string {
+	message = strings.ToValidUTF8(message, "\ufffd")
+	if !strings.Contains(message, `\ud`) && !strings.Contains(message, `\uD`) {
+		return message
+	}
+	return surrogates().ReplaceAllStringFunc(message, func(escape string) string {
+		if len(escape) == len(`\ud800`) {
+			return `\ufffd`
+		}
+		return escape
+	})
+}
+
+// surrogates matches an escaped backslash, a pair, or else a half.
+var surrogates = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]..`)
+})

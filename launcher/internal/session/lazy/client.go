@@ -2,10 +2,12 @@ package lazy
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
+	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/session/protocol"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -50,7 +52,7 @@ func (b *backlog) remove(i int) line {
 func (s *Server) readClient() {
 	for m, err := s.client.Conn.Receive(); err == nil; m, err = s.client.Conn.Receive() {
 		l := line{Message: m}
-		l.members, l.batch = protocol.Read(m)
+		l.members, l.batch = protocol.ReadClient(m)
 		var current *life
 		s.locked(func() {
 			s.take(l)
@@ -72,6 +74,8 @@ func (s *Server) take(l line) {
 	m, single := l.single()
 	awake := s.life != nil && s.life.ready && s.life.alive()
 	switch {
+	case errors.Is(m.Malformed, protocol.ErrNotUTF8) && m.IsRequest():
+		s.fail(l, m.Malformed)
 	case single && m.Response:
 		if s.life != nil {
 			s.life.forward(l)
@@ -80,7 +84,7 @@ func (s *Server) take(l line) {
 		s.tell(protocol.Answer{Result: "{}"}.To(m.ID.Raw))
 	case single && m.Method == rpc.MethodCancel && s.cancelWaiting(rpc.IDKey(protocol.Get(m.Params(), "requestId"))):
 	case len(s.waiting.lines) == maxWaiting || s.waiting.bytes > maxWaitingBytes:
-		s.fail(l, "too much is waiting for the server to start; let it answer first")
+		s.fail(l, errors.New("too much is waiting for the server to start; let it answer first"))
 	default:
 		s.waiting.lines, s.waiting.bytes = append(s.waiting.lines, l), s.waiting.bytes+len(l.Text)
 	}
@@ -99,11 +103,15 @@ func (s *Server) cancelWaiting(id string) bool {
 	return i >= 0
 }
 
-func (s *Server) fail(l line, cause string) {
+func (s *Server) fail(l line, cause error) {
+	failure := protocol.Failure(rpc.CodeInternal, cause.Error())
+	if errors.As(cause, new(session.NoEngine)) {
+		failure = failure.WithoutEngine()
+	}
 	var replies []string
 	for _, m := range l.members {
 		if m.IsRequest() {
-			replies = append(replies, rpc.ErrorReply(m.ID.Raw, rpc.CodeInternal, cause))
+			replies = append(replies, failure.To(m.ID.Raw))
 		}
 	}
 	if len(replies) > 0 {
@@ -111,7 +119,7 @@ func (s *Server) fail(l line, cause string) {
 	}
 }
 
-func (s *Server) failWaiting(cause string) {
+func (s *Server) failWaiting(cause error) {
 	for !s.waiting.empty() {
 		s.fail(s.waiting.remove(0), cause)
 	}

@@ -193,7 +193,7 @@ func (s *Server) send(line rpc.Message) error {
 func (s *Server) advance() {
 	switch l := s.life; {
 	case l == nil && s.ctx.Err() != nil:
-		s.failWaiting(context.Cause(s.ctx).Error())
+		s.failWaiting(context.Cause(s.ctx))
 	case l == nil:
 		if s.answerAsleep(); !s.waiting.empty() {
 			s.wake()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,8 @@ type life struct {
 	own         map[string]func(protocol.Answer) // ours
 	asked       map[string]string                // the server's ids, by the key of those that the client sees
 	worked      bool                             // it was sent more than listings
-	unsettled   map[string]bool                  // the lists that may differ only because the server was still starting
+	renewed     map[string]func()                // forgets a list that differed from the record, by the notification that it has changed
+	opened      func()                           // tells the slots that it has done its opening
 
 	idle     time.Duration
 	lastUsed time.Time
@@ -47,9 +49,38 @@ func (l *life) retire(why string) { l.cancel(session.Retired(why)) }
 
 func (l *life) busy() bool { return !l.ready || len(l.pending) > 0 }
 
+// wanted reports whether any request waits for it, and whether one is work. Another session may have made a record meanwhile.
+func (l *life) wanted() (any, work bool) {
+	s := l.server
+	s.locked(func() {
+		s.answerAsleep()
+		any = !s.waiting.empty()
+		work = slices.ContainsFunc(s.waiting.lines, func(sent line) bool { return sent.members[0].IsRequest() && isWork(sent.members[0].Method) })
+	})
+	return any, work
+}
+
+// dispensable reports whether ending it would cut off no call, and nothing else that is likely to be answered.
+func (l *life) dispensable() bool {
+	for _, q := range l.pending {
+		if isWork(q.method) || time.Since(l.lastUsed) < stuckAfter {
+			return false
+		}
+	}
+	return l.ready
+}
+
 // touch starts the idle time again.
 func (l *life) touch() {
-	l.lastUsed = time.Now()
+	if l.lastUsed = time.Now(); !l.busy() && !l.worked && l.server.Slots != nil {
+		time.AfterFunc(settleTimeout, func() { // in which a client that has more to list does so
+			l.server.locked(func() {
+				if !l.busy() {
+					l.opened()
+				}
+			})
+		})
+	}
 	if l.timer != nil {
 		l.timer.Reset(l.idle)
 	}
@@ -83,14 +114,14 @@ func (l *life) retireIfExposed() bool {
 func (s *Server) wake() {
 	pause := time.Until(s.notBefore)
 	if pause > backoff.patience {
-		s.failWaiting(fmt.Sprintf("the server has died %d times in a row, and is not started again for %v; the last time, %s",
+		s.failWaiting(fmt.Errorf("the server has died %d times in a row, and is not started again for %v; the last time, %s",
 			s.deaths, pause.Round(time.Second), s.last.Cause))
 		return
 	}
 	s.lives++
 	l := &life{
 		server: s, number: s.lives, pending: map[string]*request{}, own: map[string]func(protocol.Answer){},
-		asked: map[string]string{}, unsettled: map[string]bool{},
+		asked: map[string]string{}, renewed: map[string]func(){}, opened: func() {},
 	}
 	l.ctx, l.cancel = context.WithCancelCause(s.ctx)
 	l.pipe = protocol.NewPipe(l.receive)
@@ -115,15 +146,11 @@ func (l *life) run(pause time.Duration) (o box.Outcome, err error) {
 	case <-l.ctx.Done():
 	}
 	if s.Slots != nil {
-		if err := s.Slots.take(l); err != nil {
+		release, err := s.Slots.take(l)
+		if err != nil {
 			return o, err
 		}
-		defer s.Slots.release(l)
-		needed := true
-		s.locked(func() { s.answerAsleep(); needed = !s.waiting.empty() }) // another session may have made the record
-		if !needed {
-			return o, errUnneeded
-		}
+		defer release()
 	}
 	s.locked(func() { err = s.openJournal(false) })
 	if err != nil {
@@ -140,7 +167,7 @@ func (l *life) run(pause time.Duration) (o box.Outcome, err error) {
 		return o, err
 	}
 	s.locked(func() {
-		l.session, l.shelf = started, admitted.Shelf
+		l.session, l.shelf, l.lastUsed = started, admitted.Shelf, time.Now()
 		if l.ctx.Err() == nil {
 			s.shelf = admitted.Shelf
 		}
@@ -175,10 +202,12 @@ func (s *Server) bury(l *life, o box.Outcome, neverReady error) {
 	why, retired := errors.AsType[session.Retired](context.Cause(l.ctx))
 	if l.session == nil {
 		if !retired && s.ctx.Err() == nil && !errors.Is(neverReady, errUnneeded) {
-			s.Label.Error(neverReady)
-			s.last = box.Failure("it could not start: " + neverReady.Error())
-			s.failWaiting(neverReady.Error())
-			s.sleep(s.last)
+			s.failWaiting(neverReady)
+			if o = box.Failure("it could not start: " + neverReady.Error()); o.Cause != s.last.Cause {
+				s.Label.Error(neverReady)
+				s.sleep(o, true)
+			}
+			s.last = o
 		}
 		return
 	}
@@ -190,9 +219,9 @@ func (s *Server) bury(l *life, o box.Outcome, neverReady error) {
 		s.tell(protocol.Request("", rpc.MethodCancel, `{"requestId":`+l.asked[key]+`,"reason":"the server ended"}`))
 	}
 	if neverReady != nil && !retired {
-		s.failWaiting(neverReady.Error())
+		s.failWaiting(neverReady)
 	}
-	s.sleep(o)
+	s.sleep(o, !retired && !o.Uncovered)
 	if s.last = o; retired {
 		s.last, o.Cause = box.Outcome{}, string(why)
 	} else if s.deaths++; o.Uncovered {
@@ -207,8 +236,8 @@ func (s *Server) bury(l *life, o box.Outcome, neverReady error) {
 }
 
 // sleep records the end of a sandbox, unless the session's own last record is about to.
-func (s *Server) sleep(o box.Outcome) {
+func (s *Server) sleep(o box.Outcome, failed bool) {
 	if s.journal != nil && s.ctx.Err() == nil && (!s.inputEnded || !s.waiting.empty()) {
-		_ = s.journal.Record(audit.Sleep, audit.Fields{"cause": o.Cause, "status": o.Status})
+		_ = s.journal.Record(audit.Sleep, audit.Fields{"cause": o.Cause, "status": o.Status, "failed": failed})
 	}
 }

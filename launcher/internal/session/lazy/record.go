@@ -99,7 +99,7 @@ func (s Shelf) put(client string, e entry) {
 	if s.Key == "" {
 		return
 	}
-	if text := e.Result + e.Error; s.Mask.JSON(text, false) != text {
+	if text := e.Result + e.Error; s.Mask.String(s.Mask.JSON(text, false)) != text {
 		e.Answer = protocol.Answer{}
 	}
 	entries := s.read(client)

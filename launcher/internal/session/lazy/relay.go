@@ -79,8 +79,10 @@ func (l *life) fromClient(m protocol.Member) string {
 		s.setup.listens[key] = &listen{id: q.id, params: q.sent}
 	default:
 		q := s.request(m)
-		q.mayRecord = q.client != "" && (!l.worked || l.unsettled[q.method])
-		l.pending[key], l.worked = q, l.worked || isWork(m.Method)
+		q.mayRecord = q.client != "" && !l.worked
+		if l.pending[key], l.worked = q, l.worked || isWork(m.Method); l.worked {
+			l.opened()
+		}
 	}
 	return m.Raw
 }
@@ -127,6 +129,10 @@ func (l *life) fromServer(m protocol.Member) string {
 		if delete(l.asked, rpc.IDKey(id)); l.number > 1 {
 			return protocol.Set(m.Raw, id.Raw, "params", "requestId")
 		}
+	case l.renewed[m.Method] != nil:
+		// It was still adding to that list when it was asked. The next session is to learn it afresh.
+		l.renewed[m.Method]()
+		delete(l.renewed, m.Method)
 	case m.Method == protocol.Acknowledged:
 		listen := l.server.setup.listens[rpc.IDKey(protocol.Get(m.Params(), "_meta", protocol.MetaSubscription))]
 		if listen != nil && listen.acknowledged {

@@ -182,7 +182,9 @@ func (s *Server) compareLists(l *life) {
 			list, _ := protocol.ListOf(q.method)
 			if had, told := s.told[q]; told && had != digest(answer) {
 				delete(s.told, q)
-				l.unsettled[q.method] = l.number == 1
+				if l.number == 1 { // so what the client has is the record's
+					l.renewed[list.Changed()] = func() { l.shelf.put(client, entry{question: question{q.method, "{}"}}) }
+				}
 				s.announce(list)
 			}
 		})

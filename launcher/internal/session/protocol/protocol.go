@@ -3,7 +3,9 @@ package protocol
 
 import (
 	"cmp"
+	"errors"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -91,7 +93,7 @@ type Answer struct{ Result, Error string }
 
 // AnswerIn returns the answer in a response.
 func AnswerIn(m rpc.Envelope) Answer {
-	if failure := m.Members.Get("error"); failure.Exists() {
+	if failure := m.Members.Get("error"); failure.Type != gjson.Null || !m.Members.Get("result").Exists() {
 		return Answer{Error: failure.Raw}
 	}
 	return Answer{Result: m.Members.Get("result").Raw}
@@ -103,6 +105,16 @@ const ours = "mcp-box: "
 // Failure returns an error of the launcher's own.
 func Failure(code int, text string) Answer {
 	return Answer{Error: gjson.Get(rpc.ErrorReply("", code, text), "error").Raw}
+}
+
+// WithoutEngine marks an error as one that will pass when the engine is up.
+func (a Answer) WithoutEngine() Answer {
+	return Answer{Error: Set(a.Error, `{"engine":"down"}`, "data")}
+}
+
+// LacksEngine reports whether it has that mark.
+func (a Answer) LacksEngine() bool {
+	return !a.Refused() && Get(a.Error, "data", "engine").Str == "down"
 }
 
 // Complaint is the message of an error.
@@ -217,6 +229,19 @@ func Read(line rpc.Message) (members []Member, batch bool) {
 	for _, value := range values {
 		m, err := rpc.Read(value)
 		members = append(members, Member{m, err})
+	}
+	return members, batch
+}
+
+// ErrNotUTF8 is what ReadClient finds that Read does not.
+var ErrNotUTF8 = errors.New("the line is not UTF-8")
+
+// ReadClient is Read for a client's line. The filter would refuse one that is not UTF-8 without saying which request that was.
+func ReadClient(line rpc.Message) (members []Member, batch bool) {
+	if members, batch = Read(line); !utf8.ValidString(line.Text) {
+		for i := range members {
+			members[i].Malformed = ErrNotUTF8
+		}
 	}
 	return members, batch
 }

@@ -27,15 +27,21 @@ func Sessions(ctx context.Context, host string) (e *docker.Engine, all []docker.
 		logs.CloseAbandoned()
 	}
 	for _, id := range state.Stoppable() {
-		if slices.ContainsFunc(all, func(c docker.Container) bool { return c.ID == id }) || !state.Claimed(id) {
+		files := logs.Files(id)
+		if len(files) == 0 || !state.Claimed(id) {
 			continue
 		}
-		for _, f := range logs.Files(id) {
-			first, _ := f.First()
-			all = append(all, docker.Container{
+		first, _ := files[0].First()
+		i := slices.IndexFunc(all, func(c docker.Container) bool { return c.ID == id })
+		if i < 0 {
+			i, all = len(all), append(all, docker.Container{
 				ID: id, Server: first.Get("server").Str, State: Sleeping, Created: first.Get("time").Time(), Owner: state.Owner(),
 			})
+			if last := files[0].Last(); last.Get("failed").Bool() {
+				all[i].Failure = last.Get("cause").Str
+			}
 		}
+		all[i].Token = first.Get("token").Str
 	}
 	if err != nil && len(all) > 0 {
 		ui.Warnf("%v", err)
