@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +15,12 @@ import (
 
 func TestVerifyPassesOrNamesWhatIsUnenforced(t *testing.T) {
 	b := newBox(t)
-	needLimits(t)
+	b.sh("echo ran", "--runtime", "no-such-runtime").fails(125, "no-such-runtime")
+	if !enforcesLimits() {
+		b.sh("echo ran").prints("ran").ok("memory cannot be limited", "processes cannot be limited")
+		b.sh("true", "--cpus", "0.9").fails(125, "cannot limit CPU time")
+		return
+	}
 	lacks := os.Getenv("MCP_BOX_TEST_UNENFORCED")
 	limits := b.run("doctor", "--json").ok().json().Get(`#(name=="limits")`)
 	equal(t, "doctor warns of limits", limits.Get("status").Str == "warning", lacks != "")
@@ -33,6 +39,13 @@ func TestVerifyPassesOrNamesWhatIsUnenforced(t *testing.T) {
 	contains(t, report.Get(`checks.#(name=="grants").detail`).Str,
 		"can write /workspace", "can read /docs", "can write /home/", "example.example.com leads", "localhost leads")
 	contains(t, report.Get(`checks.#(name=="cpus").detail`).Str, map[bool]string{true: "limit 0.9", false: "of the machine"}[lacks == ""])
+}
+
+func TestTheEnginesOwnRuntimeCanBeNamed(t *testing.T) {
+	b := newBox(t)
+	info, err := docker.Info(t.Context())
+	must(t, err)
+	b.sh("echo ran", "--runtime", filepath.Base(info.DefaultRuntime)).prints("ran")
 }
 
 func TestTheGuestOutlivesEachLimit(t *testing.T) {

@@ -175,4 +175,5 @@ func TestGVisor(t *testing.T) {
 	equal(t, "the new file's owner", owner(t, b.path("w/made")), fmt.Sprint(uid))
 	b.run(append([]string{"verify", "shell"}, grants...)...).ok("the kernel of runsc", "not seen from inside runsc").lacks("FAIL")
 	b.sh("head -c 2G /dev/zero | tail", "--runtime", "runsc", "--memory", "256m").exits(137, "--memory")
+	b.sh("for i in $(seq 200); do sleep 8 & done; wait", "--runtime", "runsc", "--pids", "128").exits(125, "--pids")
 }

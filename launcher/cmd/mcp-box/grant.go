@@ -66,7 +66,7 @@ func (c *grantCmd) apply(in *invocation, scope launch.Scope, plan *setup.Change)
 	}
 	switch {
 	case plan.Relock:
-		ui.Infof("changed %s; it starts again once you have run mcp-box lock", c.Name)
+		ui.Infof("changed %s; it starts again once you have run mcp-box lock%s", c.Name, scope.Spec.Flag())
 	case plan.Live && len(plan.Removed) > 0:
 		ui.Infof("changed %s, and its running sandboxes; connections that are open last until it restarts", c.Name)
 	case plan.Live:

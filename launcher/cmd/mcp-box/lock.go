@@ -25,7 +25,7 @@ func (c *lockCmd) Run(in *invocation) error {
 	}
 	path := scope.Spec.LockPath()
 	if c.Check && scope.Lock == nil {
-		ui.Error(fmt.Errorf("there is no %s; make it with mcp-box lock", path))
+		ui.Error(fmt.Errorf("there is no %s; make it with mcp-box lock%s", path, scope.Spec.Flag()))
 		return findings(false)
 	}
 	next, err := review.Survey(in.ctx, scope, c.Update)
@@ -44,7 +44,7 @@ func (c *lockCmd) Run(in *invocation) error {
 		fmt.Print("\n", diff)
 		if c.Check || !c.Yes && !confirm(in.ctx, "Accept these changes?") {
 			ui.Error(errors.New("the servers differ from the lock, which is unchanged; " +
-				"accept the changes with mcp-box lock --yes"))
+				"accept the changes with mcp-box lock --yes" + scope.Spec.Flag()))
 			return findings(false)
 		}
 	}

@@ -15,17 +15,17 @@ func (t *Target) findPin() error {
 	}
 	locked, found := t.Lock.Servers[t.Server]
 	if !found || !locked.IsOf(t.AsLocked()) {
-		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock",
-			t.Spec.LockPath(), t.Server)
+		return fmt.Errorf("%s does not pin %s as the spec now has it; review the change with mcp-box lock%s",
+			t.Spec.LockPath(), t.Server, t.Spec.Flag())
 	}
 	differs := func(flag, spec string) bool { return flag != "" && flag != spec }
 	if len(t.Grants.With) > 0 || differs(t.Grants.Base, t.Entry.Grants.Base) ||
 		differs(t.Grants.Program, locked.Program) {
 		return ui.Usagef("%s pins what %s runs, which --base, --with and --program would change; "+
-			"put them in the spec, and run mcp-box lock", t.Spec.LockPath(), t.Server)
+			"put them in the spec, and run mcp-box lock%s", t.Spec.LockPath(), t.Server, t.Spec.Flag())
 	}
 	if t.Source.Describe().Installed && locked.Tree == nil && locked.Python == nil {
-		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock", t.Spec.LockPath(), t.Server)
+		return fmt.Errorf("%s has no package tree for %s; run mcp-box lock%s", t.Spec.LockPath(), t.Server, t.Spec.Flag())
 	}
 	t.Pin = locked.Pin()
 	return t.pinTools()

@@ -24,7 +24,7 @@ func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string
 	}
 	config, host := p.request(e.Podman)
 	askedFor := p.Policy.CPUs.From == policy.Flag || p.Policy.CPUs.From == policy.Spec
-	if e.Podman && askedFor && slices.Contains(e.known.Unenforced, "cpus") {
+	if askedFor && slices.Contains(e.known.Unenforced, "cpus") {
 		return nil, errors.New("the engine cannot limit CPU time; drop --cpus, or see mcp-box doctor for the fix")
 	}
 	if hostHasSELinux() {
@@ -50,15 +50,17 @@ func (e *Engine) createSandbox(ctx context.Context, p layout) (warnings []string
 		return nil, unshared
 	} else if err != nil {
 		return nil, fmt.Errorf("the engine refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
+	} else if runtime := p.Policy.Runtime.Value; e.Podman && runtime != "" {
+		return warnings, e.checkPodmansRuntime(ctx, p.ID, runtime)
 	}
 	return warnings, nil
 }
 
 func (e *Engine) create(ctx context.Context, id string, config *container.Config, host *container.HostConfig) ([]string, error) {
 	suited := *host
-	var warnings []string
+	warnings := e.dropUnenforced(&suited)
 	if e.Podman {
-		warnings = e.suitPodman(&suited)
+		e.suitPodman(&suited)
 	}
 	if e.known.SELinux || hostHasSELinux() {
 		suited.SecurityOpt = append(slices.Clip(suited.SecurityOpt), sharedLevel)
@@ -67,12 +69,16 @@ func (e *Engine) create(ctx context.Context, id string, config *container.Config
 	return append(warnings, created.Warnings...), cause(err)
 }
 
-// suitPodman drops the limits that Podman has no controller for. Docker does so itself; Podman would start nothing.
-func (e *Engine) suitPodman(host *container.HostConfig) (warnings []string) {
+func (e *Engine) suitPodman(host *container.HostConfig) {
 	host.Ulimits = append(slices.Clip(host.Ulimits), podmanLimits()...)
 	if e.known.Rootless {
 		host.UsernsMode = "host" // in which 0:0 is the user, whatever containers.conf says
 	}
+}
+
+// dropUnenforced names the limits that the engine has no controller for.
+// With them Podman would start nothing, and rootless Docker would drop them without a word.
+func (e *Engine) dropUnenforced(host *container.HostConfig) (warnings []string) {
 	for _, limit := range e.known.Unenforced {
 		switch limit {
 		case "cpus":

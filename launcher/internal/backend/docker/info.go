@@ -3,9 +3,11 @@ package docker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -45,17 +47,37 @@ func (e *Engine) Info(ctx context.Context) (Info, error) {
 	}, cause(err)
 }
 
-// podmanInfo asks in Podman's own API. In Docker's, what it says of limits has nothing to do with its controllers.
-func (e *Engine) podmanInfo(ctx context.Context) (Info, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.baseURL+"/v4.0.0/libpod/info", nil)
+// askPodman reads an answer of Podman's own API.
+func (e *Engine) askPodman(ctx context.Context, what string, answer any) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.baseURL+"/v4.0.0/libpod/"+what, nil)
 	if err != nil {
-		return Info{}, err
+		return err
 	}
 	response, err := e.transport.RoundTrip(request)
 	if err != nil {
-		return Info{}, err
+		return err
 	}
 	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return json.NewDecoder(response.Body).Decode(answer)
+}
+
+// checkPodmansRuntime is for a container that has been created. Podman takes any runtime's name, and uses its own.
+func (e *Engine) checkPodmansRuntime(ctx context.Context, id, wanted string) error {
+	var got struct{ OCIRuntime string }
+	if err := e.askPodman(ctx, "containers/"+Name(id)+"/json", &got); err != nil {
+		return fmt.Errorf("the engine does not say which runtime the sandbox has: %w; run mcp-box doctor", err)
+	} else if path.Base(got.OCIRuntime) != wanted {
+		return fmt.Errorf("the engine gave the sandbox the runtime %s, and not %s, since Podman's socket has only its default one; "+
+			"set runtime in containers.conf, or use Docker", got.OCIRuntime, wanted)
+	}
+	return nil
+}
+
+// podmanInfo asks in Podman's own API. In Docker's, what it says of limits has nothing to do with its controllers.
+func (e *Engine) podmanInfo(ctx context.Context) (Info, error) {
 	var raw struct {
 		Version struct{ Version string }
 		Host    struct {
@@ -64,8 +86,8 @@ func (e *Engine) podmanInfo(ctx context.Context) (Info, error) {
 			Security            struct{ Rootless, SeccompEnabled, SELinuxEnabled bool }
 		}
 	}
-	if err := json.NewDecoder(response.Body).Decode(&raw); err != nil || raw.Version.Version == "" {
-		return Info{}, fmt.Errorf("the engine does not describe itself (%s); run podman info to see why", response.Status)
+	if err := e.askPodman(ctx, "info", &raw); err != nil {
+		return Info{}, fmt.Errorf("the engine does not describe itself (%w); run podman info to see why", err)
 	}
 	security := raw.Host.Security
 	has := func(controller string) bool {

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/lowcache/mcp-box/launcher/internal/atomicfile"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
@@ -171,4 +173,12 @@ func (f *File) WriteLock(data []byte) error {
 	}
 	f.Lock = data
 	return f.Approve()
+}
+
+// Flag is what a command in a hint needs in order to mean this spec.
+func (f *File) Flag() string {
+	if slices.Contains(defaultPaths(), f.Path) {
+		return ""
+	}
+	return " -f " + shellquote.Join(f.Path)
 }

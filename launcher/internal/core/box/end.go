@@ -101,6 +101,9 @@ func (b *Box) sandboxDied(exit Exit) Outcome {
 		return Failure("the engine stopped while the sandbox was running; start it again")
 	case strings.Contains(exit.Stderr, "failed to create new OS thread"):
 		return Failure(limitText(wire.LimitPids, b.policy))
+	case b.OwnKernel():
+		return Failure(fmt.Sprintf("the kernel of %s ended (status %d), most likely at the limit of %d processes and threads, "+
+			"which counts its own; raise --pids", b.policy.Runtime.Value, exit.Status, b.policy.Pids.Value))
 	}
 	firstLine, _, _ := strings.Cut(exit.Stderr, "\n")
 	return Failure(strings.TrimSpace(fmt.Sprintf(
