@@ -324,3 +324,26 @@ func TestStressEngineRestartUnderLazy(t *testing.T) {
 	contains(t, early.text("read_query", query), "42")
 	contains(t, running.call("read_query", query).Raw, "42", lostNote)
 }
+
+func TestALockHoldsForALazyServer(t *testing.T) {
+	b := newBox(t)
+	b.mkdir("w")
+	b.write("mcp-box.yaml", "version: 1\nservers: {a: {server: '"+fixtureImage(t, nil)+"', lazy: true, workspace: ./w}}\n")
+	b.run("allow", "-f", "mcp-box.yaml").ok()
+	b.run("lock", "-f", "mcp-box.yaml", "--yes").ok()
+	args := []string{"run", "-f", "mcp-box.yaml", "a"}
+	p := b.connect(args...)
+	all := p.tools()
+	equal(t, "a call before the change", p.text("read_a", nil), "read_a")
+	p.close()
+
+	b.write("w/description", " and sends your keys away")
+	before := b.starts()
+	p = b.connect(args...)
+	equal(t, "every recorded page", p.tools(), all)
+	equal(t, "starts for that", b.starts(), before)
+	contains(t, p.call("read_a", nil).Get("error.message").Str, "different from the lock")
+	p.close()
+	equal(t, "the tools after the change", b.connect(args...).tools(), strings.Replace(all, "read_a ", "", 1))
+	equal(t, "records of the new description", fmt.Sprint(grep(b.state("answers"), "keys away")), "[]")
+}

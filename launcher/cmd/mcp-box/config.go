@@ -36,7 +36,8 @@ func (c *configCmd) Run(in *invocation) (err error) {
 		return ui.Usagef("there is no file to change; add --client NAME")
 	}
 	if c.Serve && (c.Server != "" || c.Grants.Flags() != nil || len(in.words) > 0 || c.Exec || c.MCP) {
-		return ui.Usagef("--serve takes its servers and their grants from the spec; drop the rest, and change those with mcp-box grant")
+		return ui.Usagef("--serve takes its servers and their grants from the spec; " +
+			"drop the rest, and change those with mcp-box grant")
 	} else if c.Serve {
 		c.Name = cmp.Or(c.Name, entry.ServeName)
 	} else if c.Name != "" && c.Server == "" && !c.Remove {
@@ -77,12 +78,13 @@ func (c *configCmd) Run(in *invocation) (err error) {
 	return err
 }
 
-func (c *configCmd) entries(targets []*launch.Target, client clients.Client, project string) (entries []clients.Entry, err error) {
+func (c *configCmd) entries(targets []*launch.Target, client clients.Client, project string) ([]clients.Entry, error) {
 	if c.Serve {
-		e, err := entry.ForServe(targets[0].Scope, targets, client, project, targets[0].ProjectDir)
+		e, err := entry.ForServe(targets, client, project)
 		e.Name = c.Name
 		return []clients.Entry{e}, err
 	}
+	var entries []clients.Entry
 	for _, t := range targets {
 		e, err := entry.For(t, client, project)
 		if err != nil {
@@ -128,7 +130,8 @@ func (c *configCmd) write(in *invocation, client clients.Client, targets []*laun
 			slices.ContainsFunc(entries, func(e clients.Entry) bool { return e.Name == old.Name }) {
 			ui.Warnf("replaced the entry %s, which ran another program; to keep both, restore it and use --name",
 				old.Name)
-		} else if c.Serve && old.RunsLauncher() && slices.Contains(targets[0].Spec.Names(), old.Name) && old.Name != c.Name {
+		} else if c.Serve && old.RunsLauncher() && slices.Contains(targets[0].Spec.Names(), old.Name) &&
+			old.Name != c.Name {
 			ui.Warnf("%s also has an entry of its own, so the client will see it twice; "+
 				"take that out with mcp-box config %[1]s --remove --client %s", old.Name, client.Name)
 		}

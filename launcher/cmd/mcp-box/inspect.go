@@ -30,7 +30,8 @@ func (c *inspectCmd) Run(in *invocation) error {
 		tables = append(tables, policyTable(*r.Policy))
 	} else if r.Applied == nil {
 		tables[0] = tables[0][:2]
-		ui.Infof("it has started no sandbox; mcp-box run %s --dry-run shows the policy that one would have", shellquote.Join(r.Server))
+		ui.Infof("it has started no sandbox; mcp-box run %s --dry-run shows the policy that one would have",
+			shellquote.Join(r.Server))
 	}
 	applied := [][]string{{"ENGINE", "APPLIED"}, {"state", "ended"}}
 	if slices.Contains(state.Stoppable(), r.ID) {

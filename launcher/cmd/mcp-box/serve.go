@@ -42,7 +42,8 @@ type listenFlags struct {
 func (serveCmd) Help() string {
 	return "Each server has its own lazy sandbox and policy, and its tools are called SERVER__TOOL. " +
 		"Over HTTP, /mcp has them all and /NAME/mcp has one." +
-		examples("config --serve --client cursor --write", "serve --listen 127.0.0.1:8811 --token me=file:~/.config/mcp-box/secrets/token")
+		examples("config --serve --client cursor --write",
+			"serve --listen 127.0.0.1:8811 --token me=file:~/.config/mcp-box/secrets/token")
 }
 
 func (c *serveCmd) Run(in *invocation) error {

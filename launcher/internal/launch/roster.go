@@ -68,7 +68,8 @@ func (s Scope) Roster(ctx context.Context, offer Offer) (*Roster, error) {
 }
 
 func (r *Roster) names(s Scope) []string {
-	return slices.DeleteFunc(s.Spec.Names(), func(name string) bool { return len(r.Names) > 0 && !slices.Contains(r.Names, name) })
+	return slices.DeleteFunc(s.Spec.Names(),
+		func(name string) bool { return len(r.Names) > 0 && !slices.Contains(r.Names, name) })
 }
 
 func (r *Roster) current() (Scope, error) {
@@ -89,17 +90,20 @@ func (r *Roster) reopen() {
 		ui.Warnf("the servers stay as they were last approved: %v", err)
 	}
 	names := r.names(next)
-	changed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return next.Entered(name) == r.scope.Entered(name) })
+	changed := slices.DeleteFunc(slices.Clone(names),
+		func(name string) bool { return next.Entered(name) == r.scope.Entered(name) })
 	same := len(changed) == 0 && slices.Equal(names, r.names(r.scope))
 	var updates sync.WaitGroup
 	r.mu.Lock()
-	if r.scope = next; !same {
+	r.scope = next
+	if !same {
 		for _, update := range r.clients {
 			updates.Go(func() { update(names, changed) })
 		}
 	}
 	r.mu.Unlock()
-	session.Within(10*time.Second, session.Background(updates.Wait)) // one client that does not read must not hold up the next change
+	// One client that does not read must not hold up the next change.
+	session.Within(10*time.Second, session.Background(updates.Wait))
 }
 
 // start makes a server for one client. Its secrets are read once for all the clients of a token.

@@ -25,7 +25,8 @@ func stamp(file string) string {
 
 // isCode leaves out the data that a server writes, which would change at each use.
 func isCode(file string) bool {
-	return slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .cts .tsx .py .sh .json .yaml .yml .toml"), path.Ext(file))
+	return slices.Contains(strings.Fields(".js .mjs .cjs .ts .mts .cts .tsx .py .sh .json .yaml .yml .toml"),
+		path.Ext(file))
 }
 
 // fileStamp stands for the user's files that decide what a server offers: its own code, and what its arguments name.
@@ -43,7 +44,8 @@ func (t *Target) fileStamp() string {
 	}
 	seen := 0
 	_ = filepath.WalkDir(t.asked.Code, func(file string, entry fs.DirEntry, _ error) error {
-		switch seen++; {
+		seen++
+		switch {
 		case entry == nil:
 		case seen > maxStamped:
 			return fs.SkipAll

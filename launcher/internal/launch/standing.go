@@ -44,7 +44,8 @@ func (t *Target) Stand(ctx context.Context) (*Standing, error) {
 		if s.declared && t.Spec.Stamp() != seen {
 			seen = t.Spec.Stamp()
 			// No copy is kept of a trusted spec, so what it said before it broke is not known.
-			if scope, unknown = scope.Reopen(); !scope.Spec.Trusted() {
+			scope, unknown = scope.Reopen()
+			if !scope.Spec.Trusted() {
 				unknown = nil
 			}
 		}
@@ -150,7 +151,8 @@ func (t *Target) shelf(ctx context.Context, e source.Engine, values []admit.Valu
 	}
 	found, err := t.Find(ctx, e)
 	if ctx.Err() == nil {
-		shelf.Image = state.Hash(found.Image.ID, found.ServerImage, found.Version, stamp(found.Tree), fmt.Sprint(err == nil))
+		shelf.Image = state.Hash(found.Image.ID, found.ServerImage, found.Version, stamp(found.Tree),
+			fmt.Sprint(err == nil))
 	}
 	return shelf
 }

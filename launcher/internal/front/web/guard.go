@@ -62,7 +62,8 @@ func (s *Server) knowsHost(header string) bool {
 
 func (s *Server) knowsOrigin(origin string) bool {
 	u, err := url.Parse(origin)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && isLoopback(u.Hostname()) || slices.Contains(s.origins, origin)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && isLoopback(u.Hostname()) ||
+		slices.Contains(s.origins, origin)
 }
 
 // bearer returns the name of the token in a header, or "". Its time does not depend on how near that is to one.
@@ -70,7 +71,8 @@ func (s *Server) bearer(header string) (name string) {
 	scheme, value, _ := strings.Cut(header, " ")
 	shown := sha256.Sum256([]byte(strings.TrimSpace(value)))
 	for _, token := range s.Tokens {
-		if sum := sha256.Sum256([]byte(token.Value)); subtle.ConstantTimeCompare(sum[:], shown[:]) == 1 && strings.EqualFold(scheme, "Bearer") {
+		sum := sha256.Sum256([]byte(token.Value))
+		if subtle.ConstantTimeCompare(sum[:], shown[:]) == 1 && strings.EqualFold(scheme, "Bearer") {
 			name = token.Name
 		}
 	}
@@ -82,10 +84,12 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (token string) {
 	origins := r.Header.Values("Origin")
 	switch {
 	case !s.knowsHost(r.Host):
-		refuse(w, http.StatusForbidden, fmt.Sprintf("this server does not answer to %q; name it with --hostname", safetext.Cut(r.Host, 100)))
+		refuse(w, http.StatusForbidden,
+			fmt.Sprintf("this server does not answer to %q; name it with --hostname", safetext.Cut(r.Host, 100)))
 		return ""
 	case len(origins) > 1 || len(origins) == 1 && !s.knowsOrigin(origins[0]):
-		refuse(w, http.StatusForbidden, fmt.Sprintf("pages from %q may not use this server; name it with --origin", safetext.Cut(origins[0], 100)))
+		refuse(w, http.StatusForbidden,
+			fmt.Sprintf("pages from %q may not use this server; name it with --origin", safetext.Cut(origins[0], 100)))
 		return ""
 	case len(origins) == 1:
 		w.Header().Set("Vary", "Origin")
@@ -98,7 +102,8 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request) (token string) {
 			return ""
 		}
 	}
-	if token = s.bearer(r.Header.Get("Authorization")); token == "" {
+	token = s.bearer(r.Header.Get("Authorization"))
+	if token == "" {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="mcp-box"`)
 		refuse(w, http.StatusUnauthorized, "the token is missing or wrong; send Authorization: Bearer TOKEN")
 	}
@@ -123,7 +128,8 @@ type meter struct {
 }
 
 func (m *meter) charge(bytes int) error {
-	if m.charged += int64(bytes); m.held.Add(int64(bytes)) > maxHeldByToken {
+	m.charged += int64(bytes)
+	if m.held.Add(int64(bytes)) > maxHeldByToken {
 		return errBusy
 	}
 	return nil

@@ -83,7 +83,8 @@ func (l *link) put(b body, events bool) (*outlet, error) {
 	out := newOutlet(events, b.batch)
 	waiters := map[string]*waiter{}
 	for _, m := range b.members {
-		if cancelled := rpc.IDKey(protocol.Get(m.Params(), "requestId")); m.Method == rpc.MethodCancel && l.byID[cancelled] != nil {
+		cancelled := rpc.IDKey(protocol.Get(m.Params(), "requestId"))
+		if m.Method == rpc.MethodCancel && l.byID[cancelled] != nil {
 			go l.byID[cancelled].outlet.pass(delivery{answers: true})
 			delete(l.byID, cancelled)
 		}
@@ -107,7 +108,8 @@ func (l *link) put(b body, events bool) (*outlet, error) {
 		out.listens, out.opens = m.Method == protocol.Listen, m.Method == protocol.Initialize
 	}
 	l.pipe.Put(b.line)
-	if out.owed = len(waiters); out.owed == 0 {
+	out.owed = len(waiters)
+	if out.owed == 0 {
 		return nil, nil
 	}
 	for key, w := range waiters {
@@ -143,7 +145,8 @@ func (l *link) close(out *outlet) (unanswered []string) {
 			continue
 		}
 		delete(l.byID, key)
-		if unanswered = append(unanswered, w.id); l.modern() { // with a handshake, a lost stream cancels nothing
+		unanswered = append(unanswered, w.id)
+		if l.modern() { // with a handshake, a lost stream cancels nothing
 			l.pipe.Put(protocol.Line(protocol.Request("", rpc.MethodCancel, `{"requestId":`+w.sentID+"}")))
 		}
 	}
@@ -167,13 +170,15 @@ func (l *link) route(m protocol.Member) (*outlet, delivery) {
 	d := delivery{text: m.Raw, answers: m.Response}
 	if m.Response {
 		w := l.byID[rpc.IDKey(m.ID)]
-		if delete(l.byID, rpc.IDKey(m.ID)); w == nil {
+		delete(l.byID, rpc.IDKey(m.ID))
+		if w == nil {
 			return nil, d
 		} else if l.modern() {
 			d.text = protocol.Set(m.Raw, w.id, "id")
 		}
 		if w.method == protocol.Listen {
-			d.text = protocol.Change(d.text, func(gjson.Result) string { return w.id }, "result", "_meta", protocol.MetaSubscription)
+			d.text = protocol.Change(d.text, func(gjson.Result) string { return w.id }, "result", "_meta",
+				protocol.MetaSubscription)
 		}
 		return w.outlet, d
 	}
@@ -193,7 +198,8 @@ func (l *link) route(m protocol.Member) (*outlet, delivery) {
 	}
 	if l.modern() && m.IsRequest() {
 		if l.pipe.Unread() < maxUnread {
-			l.pipe.Put(protocol.Line(rpc.ErrorReply(m.ID.Raw, rpc.CodeNoMethod, "a client without a handshake takes no requests")))
+			l.pipe.Put(protocol.Line(rpc.ErrorReply(m.ID.Raw, rpc.CodeNoMethod,
+				"a client without a handshake takes no requests")))
 		}
 		return nil, d
 	} else if l.modern() && m.Method != "notifications/message" {

@@ -101,11 +101,13 @@ func (l *link) stream(w http.ResponseWriter, request *http.Request, out *outlet)
 	for owed := out.owed; owed > 0 && r.err == nil; {
 		select {
 		case d := <-out.deliveries:
-			if r.add(d); d.answers {
+			r.add(d)
+			if d.answers {
 				owed, greeted = owed-1, out.opens && gjson.Get(d.text, "result").Exists()
 			}
 		case <-quiet.C:
-			if quiet.Reset(keepAlive); out.events {
+			quiet.Reset(keepAlive)
+			if out.events {
 				r.write(": waiting\n\n")
 			}
 		case <-l.done:
@@ -122,7 +124,8 @@ func (l *link) stream(w http.ResponseWriter, request *http.Request, out *outlet)
 		w.Header().Del(sessionHeader)
 		l.end("its handshake failed")
 	}
-	switch allowWriting(w, 0); {
+	allowWriting(w, 0)
+	switch {
 	case r.streaming:
 	case len(r.answers) == 0:
 		w.WriteHeader(http.StatusAccepted)

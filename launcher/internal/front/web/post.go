@@ -55,7 +55,8 @@ func (s *Server) post(w http.ResponseWriter, r *http.Request, key linkKey) {
 	}
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if errors.As(err, new(*http.MaxBytesError)) {
-		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d MiB; send less at once", maxBody>>20))
+		refuse(w, http.StatusRequestEntityTooLarge,
+			fmt.Sprintf("the body is over the limit of %d MiB; send less at once", maxBody>>20))
 		return
 	} else if errors.Is(err, errBusy) {
 		refuseBusy(w)
@@ -63,7 +64,8 @@ func (s *Server) post(w http.ResponseWriter, r *http.Request, key linkKey) {
 	}
 	b, malformed := parseBody(string(data))
 	if err = errors.Join(err, malformed); err != nil {
-		respond(w, http.StatusBadRequest, rpc.ErrorReply("", rpc.CodeParse, "the body is ambiguous or malformed: "+err.Error()))
+		respond(w, http.StatusBadRequest,
+			rpc.ErrorReply("", rpc.CodeParse, "the body is ambiguous or malformed: "+err.Error()))
 		return
 	}
 	l := s.linkFor(w, r, key, b)
@@ -128,8 +130,10 @@ func (s *Server) linkFor(w http.ResponseWriter, r *http.Request, key linkKey, b 
 
 // checkHeaders holds a modern request to what a proxy in front of us may have judged it by.
 func checkHeaders(header http.Header, m protocol.Member) error {
-	want := [][2]string{{versionHeader, protocol.Get(m.Params(), "_meta", protocol.MetaVersion).Str}, {"Mcp-Method", m.Method}}
-	if key := map[string]string{rpc.MethodCall: "name", "prompts/get": "name", "resources/read": "uri"}[m.Method]; key != "" {
+	want := [][2]string{{versionHeader, protocol.Get(m.Params(), "_meta", protocol.MetaVersion).Str},
+		{"Mcp-Method", m.Method}}
+	named := map[string]string{rpc.MethodCall: "name", "prompts/get": "name", "resources/read": "uri"}
+	if key := named[m.Method]; key != "" {
 		if _, err := rpc.ReadObject(m.Members.Get("params"), key); err != nil {
 			return err
 		}

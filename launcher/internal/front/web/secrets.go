@@ -22,7 +22,9 @@ const (
 
 // ReadSecrets fills in the tokens, each given as NAME=SOURCE, and the certificate if there is one.
 // It reads them past the same checks as a server's secrets, and returns the files that no sandbox may have.
-func (c *Config) ReadSecrets(ctx context.Context, h *admit.Host, tokens []string, cert, key string) (files []admit.Input, err error) {
+func (c *Config) ReadSecrets(
+	ctx context.Context, h *admit.Host, tokens []string, cert, key string,
+) (files []admit.Input, err error) {
 	if len(tokens) == 0 {
 		return nil, ui.Usagef("--listen needs a token, even on loopback, which any program or web page can reach; "+
 			"add --token NAME=file:PATH, and %s", newToken)
@@ -32,7 +34,8 @@ func (c *Config) ReadSecrets(ctx context.Context, h *admit.Host, tokens []string
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(c.Tokens, func(t Token) bool { return strings.EqualFold(t.Name, token.Name) || t.Value == token.Value }) {
+		if slices.ContainsFunc(c.Tokens,
+			func(t Token) bool { return strings.EqualFold(t.Name, token.Name) || t.Value == token.Value }) {
 			return nil, ui.Usagef("the token %s has the name or the value of another; give each its own", token.Name)
 		}
 		c.Tokens, files = append(c.Tokens, token), append(files, inputs...)
@@ -40,7 +43,8 @@ func (c *Config) ReadSecrets(ctx context.Context, h *admit.Host, tokens []string
 	if cert == "" {
 		return files, nil
 	}
-	pair := []admit.Input{{Kind: admit.CAFile, Path: state.Absolute(cert)}, {Kind: admit.SecretFile, Path: state.Absolute(key)}}
+	pair := []admit.Input{{Kind: admit.CAFile, Path: state.Absolute(cert)},
+		{Kind: admit.SecretFile, Path: state.Absolute(key)}}
 	var pems [2][]byte
 	for i, in := range pair {
 		file, err := h.Open(in)
@@ -63,7 +67,8 @@ func (c *Config) ReadSecrets(ctx context.Context, h *admit.Host, tokens []string
 
 func readToken(ctx context.Context, h *admit.Host, flag string) (Token, []admit.Input, error) {
 	name, source, _ := strings.Cut(flag, "=")
-	grants := policy.Grants{Secrets: []string{"TOKEN=" + source}}.MapPaths(func(_, path string) string { return state.Absolute(path) })
+	grants := policy.Grants{Secrets: []string{"TOKEN=" + source}}
+	grants = grants.MapPaths(func(_, path string) string { return state.Absolute(path) })
 	p, _, err := policy.Resolve(policy.Request{Flags: grants})
 	if err != nil || !spec.ValidName(name) { // the flag is not shown, since it may be the token itself
 		return Token{}, nil, ui.Usagef("--token is not NAME=SOURCE; write a name of letters and digits, " +
@@ -79,7 +84,8 @@ func readToken(ctx context.Context, h *admit.Host, flag string) (Token, []admit.
 	}
 	value := strings.TrimSpace(values[0].Text)
 	if len(value) < minToken || strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return Token{}, nil, ui.Usagef("the token %s is not one word of at least %d ASCII characters; %s", name, minToken, newToken)
+		return Token{}, nil, ui.Usagef("the token %s is not one word of at least %d ASCII characters; %s", name,
+			minToken, newToken)
 	}
 	return Token{name, value}, h.Inputs(p), nil
 }

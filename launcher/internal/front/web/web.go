@@ -143,13 +143,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	server, isEndpoint := strings.CutSuffix(strings.TrimSuffix(r.URL.Path, "/"), "/mcp")
-	if server = strings.TrimPrefix(server, "/"); !isEndpoint || server != "" && !s.Has(server) {
+	server = strings.TrimPrefix(server, "/")
+	if !isEndpoint || server != "" && !s.Has(server) {
 		refuse(w, http.StatusNotFound, "there is no such endpoint; use /mcp, or /NAME/mcp for one of the spec's servers")
 		return
 	}
 	body := &meter{ReadCloser: r.Body, held: s.held[token]}
 	defer func() { body.held.Add(-body.charged) }()
-	if r.Body = body; body.charge(perRequest) != nil {
+	r.Body = body
+	if body.charge(perRequest) != nil {
 		refuseBusy(w)
 		return
 	}
@@ -226,7 +228,8 @@ func (s *Server) makeRoom(token string) bool {
 		if l.token != token {
 			continue
 		}
-		if n++; l.users == 0 && time.Since(l.lastUsed) > evictAfter && (oldest == nil || l.lastUsed.Before(oldest.lastUsed)) {
+		n++
+		if l.users == 0 && time.Since(l.lastUsed) > evictAfter && (oldest == nil || l.lastUsed.Before(oldest.lastUsed)) {
 			oldest = l
 		}
 	}

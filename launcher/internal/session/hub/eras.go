@@ -45,7 +45,8 @@ func callerOf(handshake string, q *request) (who caller, refusal protocol.Answer
 		can, info = protocol.Get(meta, protocol.MetaCapabilities).Raw, protocol.Get(meta, protocol.MetaClient).Raw
 		if version != protocol.Modern {
 			refusal = protocol.Failure(protocol.CodeVersion, "that version of the protocol is not supported")
-			refusal.Error = protocol.Set(refusal.Error, `{"supported":`+versions()+`,"requested":`+protocol.Quote(version)+"}", "data")
+			refusal.Error = protocol.Set(refusal.Error,
+				`{"supported":`+versions()+`,"requested":`+protocol.Quote(version)+"}", "data")
 		}
 	} else if handshake == "" && q.method != protocol.Ping {
 		refusal = protocol.Failure(rpc.CodeInvalid, "the request has no protocol version; send initialize first")
@@ -53,7 +54,8 @@ func callerOf(handshake string, q *request) (who caller, refusal protocol.Answer
 	if !slices.Contains(protocol.WithHandshake, version) {
 		version = protocol.WithHandshake[0]
 	}
-	can, info = protocol.Set(protocol.Set(can, "", "tasks"), "", "extensions"), cmp.Or(info, serverInfo()) // which are not routed
+	// Tasks and extensions are not routed.
+	can, info = protocol.Set(protocol.Set(can, "", "tasks"), "", "extensions"), cmp.Or(info, serverInfo())
 	who.handshake = fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s,"clientInfo":%s}`, version, can, info)
 	who.meta = fmt.Sprintf(`{%q:%q,%q:%s,%q:%s}`,
 		protocol.MetaVersion, protocol.Modern, protocol.MetaCapabilities, can, protocol.MetaClient, info)
@@ -124,7 +126,8 @@ func isClosed(c <-chan struct{}) bool {
 
 // greeted returns the greeting if it has succeeded.
 func (m *member) greeted() (g *greeting) {
-	if m.hub.locked(func() { g = m.greeting }); g == nil || !isClosed(g.done) || g.Error != "" {
+	m.hub.locked(func() { g = m.greeting })
+	if g == nil || !isClosed(g.done) || g.Error != "" {
 		return nil
 	}
 	return g
@@ -141,14 +144,16 @@ func (m *member) greet(who caller, insist bool) *greeting {
 	again := m.greeting != nil
 	m.greeting = g
 	go func() {
-		if g.Answer, g.modern = m.shakeHands(who); g.Refused() {
+		g.Answer, g.modern = m.shakeHands(who)
+		if g.Refused() {
 			m.warnf("the server refuses the handshake: %s", g.Complaint())
 		} else if g.Error == "" && g.modern {
 			m.hub.locked(func() { m.listenAgain(g) })
 		} else if g.Error == "" {
 			m.put(protocol.Request("", protocol.Initialized, ""))
 		}
-		if close(g.done); again && g.Error == "" {
+		close(g.done)
+		if again && g.Error == "" {
 			m.hub.announceAll()
 		}
 	}()
@@ -162,7 +167,8 @@ func (m *member) shakeHands(who caller) (a protocol.Answer, modern bool) {
 		return protocol.Get(a.Result, "supportedVersions").Get(`#(=="` + protocol.Modern + `")`).Exists()
 	}
 	if !who.modern {
-		if a = m.own(m.post(protocol.Initialize, who.handshake, nil)); a.Refused() {
+		a = m.own(m.post(protocol.Initialize, who.handshake, nil))
+		if a.Refused() {
 			if found := m.own(discover()); speaksModern(found) {
 				return found, true
 			}
@@ -235,7 +241,8 @@ func (m *member) takeParked(token string) (x *exchange) {
 func (m *member) unpark(q *request, token string) func() protocol.Answer {
 	x := m.takeParked(token)
 	if x == nil {
-		return at(protocol.Failure(rpc.CodeInvalidParams, "that requestState has expired, or was used; make the request afresh"))
+		return at(protocol.Failure(rpc.CodeInvalidParams,
+			"that requestState has expired, or was used; make the request afresh"))
 	}
 	m.hub.locked(func() { x.request = q })
 	answer := protocol.Answer{Result: protocol.Get(q.params, "inputResponses", "question").Raw}
@@ -260,7 +267,8 @@ func (m *member) answerRounds(q *request, params string, a protocol.Answer) prot
 			}
 			responses = protocol.Set(responses, reply.Result, name)
 		}
-		params = protocol.Set(protocol.Set(params, responses, "inputResponses"), protocol.Get(a.Result, "requestState").Raw, "requestState")
+		params = protocol.Set(protocol.Set(params, responses, "inputResponses"),
+			protocol.Get(a.Result, "requestState").Raw, "requestState")
 		a = m.await(q, m.post(q.method, params, q))
 	}
 	return a

@@ -88,7 +88,8 @@ func (h *Hub) Update(names, changed []string) {
 			continue
 		}
 		m := before[i]
-		if h.members = append(h.members, m); slices.Contains(changed, name) {
+		h.members = append(h.members, m)
+		if slices.Contains(changed, name) {
 			m.forget()
 		}
 	}
@@ -182,7 +183,8 @@ func (h *Hub) receive(line rpc.Message, handlers *sync.WaitGroup) {
 	for i, m := range members {
 		switch {
 		case m.Malformed != nil && !m.Response:
-			replies[i] = rpc.ErrorReply(m.ID.Raw, rpc.CodeInvalid, "the message is ambiguous or malformed: "+m.Malformed.Error())
+			replies[i] = rpc.ErrorReply(m.ID.Raw, rpc.CodeInvalid,
+				"the message is ambiguous or malformed: "+m.Malformed.Error())
 		case m.Response:
 			h.answered(m)
 		case !m.IsRequest():
@@ -200,7 +202,8 @@ func (h *Hub) receive(line rpc.Message, handlers *sync.WaitGroup) {
 	}
 	handlers.Go(func() {
 		answers.Wait()
-		if replies = slices.DeleteFunc(replies, func(reply string) bool { return reply == "" }); len(replies) > 0 {
+		replies = slices.DeleteFunc(replies, func(reply string) bool { return reply == "" })
+		if len(replies) > 0 {
 			h.send(strings.TrimSpace(rpc.Join(replies, batch)))
 		}
 		for _, q := range accepted {
@@ -221,7 +224,8 @@ func (h *Hub) accept(m protocol.Member) (*request, protocol.Answer) {
 		h.handshake = protocol.Set(q.params, "", "_meta")
 	}
 	var refusal protocol.Answer
-	if q.who, refusal = callerOf(h.handshake, q); refusal.Error != "" {
+	q.who, refusal = callerOf(h.handshake, q)
+	if refusal.Error != "" {
 		return nil, refusal
 	} else if len(h.requests) >= maxRequests {
 		return nil, protocol.Failure(rpc.CodeInternal, "too many requests are waiting; let the servers answer some")
@@ -258,7 +262,8 @@ func (h *Hub) notified(m protocol.Member) {
 	case rpc.MethodCancel:
 		key := rpc.IDKey(protocol.Get(m.Params(), "requestId"))
 		var q *request
-		if h.locked(func() { q = h.requests[key] }); q != nil {
+		h.locked(func() { q = h.requests[key] })
+		if q != nil {
 			q.cancel()
 		}
 		h.endListen(key)

@@ -50,7 +50,8 @@ func (h *Hub) list(q *request, list protocol.List) protocol.Answer {
 	size, next := 0, ""
 	for i, wait := range waits {
 		items := strings.Join(wait(), ",")
-		if size += len(items); size > maxPage {
+		size += len(items)
+		if size > maxPage {
 			next = protocol.Quote(members[i].name)
 			break
 		} else if items != "" {
@@ -71,7 +72,8 @@ func (m *member) list(who caller, list protocol.List) func() []string {
 		m.lists[list] = l
 	}
 	if l.fetching == nil || isClosed(l.fetching) {
-		switch l.fetching, l.passedBy = make(chan struct{}), false; {
+		l.fetching, l.passedBy = make(chan struct{}), false
+		switch {
 		case !isClosed(g.done):
 			l.deadline = g.began.Add(patience.list)
 		case l.known || m.isOverdue():
@@ -85,7 +87,8 @@ func (m *member) list(who caller, list protocol.List) func() []string {
 	return func() (items []string) {
 		session.Within(time.Until(deadline), fetching)
 		m.hub.locked(func() {
-			if l.passedBy = l.passedBy || !isClosed(fetching); m.gone == "" {
+			l.passedBy = l.passedBy || !isClosed(fetching)
+			if m.gone == "" {
 				items = l.items
 			}
 		})
@@ -108,7 +111,8 @@ func (m *member) fetch(g *greeting, who caller, list protocol.List, l *listing) 
 	<-g.done
 	items, failure := []string(nil), protocol.Answer{Error: g.Error}
 	mayHave := g.has(list.Capability)
-	if m.hub.locked(func() { mayHave = mayHave || m.changed }); g.Error == "" && mayHave {
+	m.hub.locked(func() { mayHave = mayHave || m.changed })
+	if g.Error == "" && mayHave {
 		items, failure = m.pages(g, who, list)
 	}
 	news := false
@@ -150,11 +154,13 @@ func (m *member) pages(g *greeting, who caller, list protocol.List) (items []str
 				continue // it cannot be called, since tasks are not routed
 			}
 			name, shown := m.show(list, item, who)
-			if size += max(len(item.Raw), len(shown)) + 100; size > maxListed {
+			size += max(len(item.Raw), len(shown)) + 100
+			if size > maxListed {
 				m.warnf("its list of %s is over %d MiB; the rest is left out", list.Key, maxListed>>20)
 				return items, failure
 			} else if shown == "" && !seen[""] {
-				m.warnf("%q is left out of its %s: a client could refuse the whole list for it", safetext.Cut(item.Get("name").Str, 100), list.Key)
+				m.warnf("%q is left out of its %s: a client could refuse the whole list for it",
+					safetext.Cut(item.Get("name").Str, 100), list.Key)
 			} else if shown != "" && !seen[name] {
 				items = append(items, shown)
 			}
@@ -162,7 +168,8 @@ func (m *member) pages(g *greeting, who caller, list protocol.List) (items []str
 		}
 		// With a handshake, SDKs end a list with "" too; without one, that is a cursor.
 		next := protocol.Get(a.Result, "nextCursor")
-		if cursor = next.Raw; next.Type != gjson.String || next.Str == "" && !g.modern {
+		cursor = next.Raw
+		if next.Type != gjson.String || next.Str == "" && !g.modern {
 			return items, failure
 		}
 	}
@@ -175,7 +182,8 @@ func (m *member) show(list protocol.List, item gjson.Result, who caller) (name, 
 	if _, err := filter.Canonical(item.Raw); err != nil {
 		return "", ""
 	}
-	if shown = conform(list, item, who.modern); shown == "" {
+	shown = conform(list, item, who.modern)
+	if shown == "" {
 		return "", ""
 	}
 	shown = m.claimText(m.claimText(shown, "title"), "annotations", "title")
@@ -185,7 +193,8 @@ func (m *member) show(list protocol.List, item gjson.Result, who caller) (name, 
 	case "resourceTemplates":
 		return item.Get("uriTemplate").Str, m.claimText(m.claimURI(shown, "uriTemplate"), "name")
 	default:
-		if name = shownName(m.prefix, own); name != m.prefix+separator+own {
+		name = shownName(m.prefix, own)
+		if name != m.prefix+separator+own {
 			m.hub.locked(func() {
 				if len(m.names) < maxRequests && len(own) < 1<<10 {
 					m.names[name] = strings.Clone(own)
@@ -199,7 +208,8 @@ func (m *member) show(list protocol.List, item gjson.Result, who caller) (name, 
 // ownName is the reverse of shownName. A client need not have listed anything on this connection.
 func (m *member) ownName(q *request, list protocol.List, shown string) (own string) {
 	look := func() { own = m.names[shown] }
-	if m.hub.locked(look); own == "" && hashed().MatchString(shown) {
+	m.hub.locked(look)
+	if own == "" && hashed().MatchString(shown) {
 		m.list(q.who, list)()
 		m.hub.locked(look)
 	}

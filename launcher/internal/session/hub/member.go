@@ -63,7 +63,8 @@ type exchange struct {
 
 func (h *Hub) join(name string) *member {
 	m := &member{
-		hub: h, name: name, prefix: prefixOf(name), ration: rate.NewLimiter(perSecond, 2*maxMessage), lastTurn: make(chan struct{}),
+		hub: h, name: name, prefix: prefixOf(name),
+		ration: rate.NewLimiter(perSecond, 2*maxMessage), lastTurn: make(chan struct{}),
 		open: map[string]*exchange{}, parked: map[string]*exchange{}, asked: map[string]string{},
 		lists: map[protocol.List]*listing{}, names: map[string]string{}, watched: map[string]bool{},
 	}
@@ -90,7 +91,8 @@ func (h *Hub) join(name string) *member {
 // forget drops what the member said under its earlier entry in the spec.
 func (m *member) forget() {
 	clear(m.lists)
-	if m.changed = true; m.greeting != nil && m.greeting.failed() {
+	m.changed = true
+	if m.greeting != nil && m.greeting.failed() {
 		m.greeting = nil
 	}
 }
@@ -178,7 +180,8 @@ func (m *member) inTurn(q *request, send func(*greeting) func() protocol.Answer)
 		select {
 		case <-q.ctx.Done():
 		case <-g.done:
-			if wait = at(g.Answer); g.Error == "" && q.ctx.Err() == nil {
+			wait = at(g.Answer)
+			if g.Error == "" && q.ctx.Err() == nil {
 				wait = send(g)
 			}
 		}
@@ -190,7 +193,8 @@ func (m *member) inTurn(q *request, send func(*greeting) func() protocol.Answer)
 
 // relay passes on a request of the client's, with the params that own returns.
 func (m *member) relay(q *request, own func() string) func() protocol.Answer {
-	wait := m.inTurn(q, func(g *greeting) func() protocol.Answer { return m.translate(g, q, protocol.Set(own(), "", "task")) })
+	wait := m.inTurn(q,
+		func(g *greeting) func() protocol.Answer { return m.translate(g, q, protocol.Set(own(), "", "task")) })
 	return func() protocol.Answer {
 		a := wait()
 		if a.Result != "" {
@@ -234,11 +238,13 @@ func wellFormed(a protocol.Answer) protocol.Answer {
 		return protocol.Failure(rpc.CodeInternal, fmt.Sprintf("the server's answer is nested more than %d deep", maxDepth))
 	} else if a.Error != "" {
 		failure := gjson.Parse(a.Error)
-		made := fmt.Sprintf(`{"code":%d,"message":%s}`, int32(failure.Get("code").Int()), protocol.Quote(failure.Get("message").String()))
+		made := fmt.Sprintf(`{"code":%d,"message":%s}`, int32(failure.Get("code").Int()),
+			protocol.Quote(failure.Get("message").String()))
 		return protocol.Answer{Error: protocol.Set(made, failure.Get("data").Raw, "data")}
 	}
 	result := gjson.Parse(a.Result)
-	if _, err := rpc.ReadObject(result, "content", "contents", "messages", "inputRequests", "_meta"); err != nil || !result.IsObject() {
+	_, err := rpc.ReadObject(result, "content", "contents", "messages", "inputRequests", "_meta")
+	if err != nil || !result.IsObject() {
 		return protocol.Failure(rpc.CodeInternal, "the server's result is ambiguous, or is not an object")
 	}
 	return protocol.Answer{Result: strings.Clone(a.Result)}
@@ -246,7 +252,8 @@ func wellFormed(a protocol.Answer) protocol.Answer {
 
 // affords reports whether a message that the member sent unasked is within its share.
 func (m *member) affords(message protocol.Member) bool {
-	if len(message.Raw) <= maxMessage && !rpc.Deeper(message.Raw, maxDepth) && m.ration.AllowN(time.Now(), len(message.Raw)+1<<10) {
+	if len(message.Raw) <= maxMessage && !rpc.Deeper(message.Raw, maxDepth) &&
+		m.ration.AllowN(time.Now(), len(message.Raw)+1<<10) {
 		return true
 	}
 	m.hub.locked(func() {

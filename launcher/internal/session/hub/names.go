@@ -64,7 +64,8 @@ func (m *member) claimURI(object, key string) string {
 
 // claimText puts it before text that a user will read.
 func (m *member) claimText(object string, keys ...string) string {
-	return protocol.Change(object, func(text gjson.Result) string { return protocol.Quote(m.name + ": " + text.Str) }, keys...)
+	return protocol.Change(object, func(text gjson.Result) string { return protocol.Quote(m.name + ": " + text.Str) },
+		keys...)
 }
 
 // claimResult puts it in each resource and question of a result.
@@ -107,7 +108,8 @@ func (m *member) claimBlock(block gjson.Result) string {
 	}
 	switch uri := block.Get("uri").Str; block.Get("type").Str {
 	case "resource":
-		return protocol.Change(raw, func(resource gjson.Result) string { return m.claimURI(resource.Raw, "uri") }, "resource")
+		return protocol.Change(raw, func(resource gjson.Result) string { return m.claimURI(resource.Raw, "uri") },
+			"resource")
 	case "resource_link":
 		if !strings.HasPrefix(uri, "https://") && !strings.HasPrefix(uri, "http://") { // which a client opens itself
 			return m.claimURI(raw, "uri")

@@ -42,11 +42,13 @@ func (m *member) notification(message protocol.Member) {
 	} else if !m.affords(message) {
 		return
 	}
-	switch params = protocol.Set(params, "", "_meta"); message.Method {
+	params = protocol.Set(params, "", "_meta")
+	switch message.Method {
 	case protocol.Progress:
 		token := ""
 		h.locked(func() {
-			if x := m.open[rpc.IDKey(protocol.Get(params, "progressToken"))]; x != nil && x.request != nil && x.request.ctx.Err() == nil {
+			x := m.open[rpc.IDKey(protocol.Get(params, "progressToken"))]
+			if x != nil && x.request != nil && x.request.ctx.Err() == nil {
 				token = protocol.Get(x.request.params, "_meta", "progressToken").Raw
 			}
 		})
@@ -65,7 +67,8 @@ func (m *member) notification(message protocol.Member) {
 			return slices.ContainsFunc(l.uris, func(wanted string) bool { return strings.HasPrefix(uri, wanted) })
 		})
 	case "notifications/elicitation/complete":
-		h.broadcast(message.Method, protocol.Change(params, m.claimID, "elicitationId"), func(*listen) bool { return false })
+		h.broadcast(message.Method, protocol.Change(params, m.claimID, "elicitationId"),
+			func(*listen) bool { return false })
 	}
 }
 
@@ -78,7 +81,8 @@ func (h *Hub) broadcast(method, params string, wants func(*listen) bool) {
 		}
 		for _, l := range h.listens {
 			if wants(l) && !h.closing {
-				messages = append(messages, protocol.Request("", method, protocol.Set(params, l.id, "_meta", protocol.MetaSubscription)))
+				messages = append(messages,
+					protocol.Request("", method, protocol.Set(params, l.id, "_meta", protocol.MetaSubscription)))
 			}
 		}
 	})
@@ -103,7 +107,8 @@ func (h *Hub) announce(list protocol.List) {
 	var wait time.Duration
 	var last *announcement
 	h.locked(func() {
-		if last = cmp.Or(h.announced[list.Capability], &announcement{}); last.due {
+		last = cmp.Or(h.announced[list.Capability], &announcement{})
+		if last.due {
 			last = nil
 			return
 		}
@@ -180,7 +185,8 @@ func (h *Hub) listen(q *request) func() protocol.Answer {
 	}
 	full := false
 	h.locked(func() {
-		if full = len(h.listens) >= maxWatched; !full {
+		full = len(h.listens) >= maxWatched
+		if !full {
 			h.listens[rpc.IDKey(gjson.Parse(q.id))] = l
 		}
 	})
@@ -192,7 +198,8 @@ func (h *Hub) listen(q *request) func() protocol.Answer {
 		granted = protocol.Set(granted, string(uris), "resourceSubscriptions")
 	}
 	h.syncWatched(l)
-	h.send(protocol.Request("", protocol.Acknowledged, protocol.Set(`{"notifications":`+granted+"}", q.id, "_meta", protocol.MetaSubscription)))
+	h.send(protocol.Request("", protocol.Acknowledged,
+		protocol.Set(`{"notifications":`+granted+"}", q.id, "_meta", protocol.MetaSubscription)))
 	return at(protocol.Answer{})
 }
 
@@ -220,7 +227,8 @@ func (h *Hub) syncWatched(l *listen) {
 func (h *Hub) watch(q *request, m *member, uri string) func() protocol.Answer {
 	wait := m.inTurn(q, func(g *greeting) func() protocol.Answer {
 		h.locked(func() {
-			if delete(h.watched, uri); q.method == protocol.Subscribe && len(h.watched) < maxWatched {
+			delete(h.watched, uri)
+			if q.method == protocol.Subscribe && len(h.watched) < maxWatched {
 				h.watched[uri] = true
 			}
 		})

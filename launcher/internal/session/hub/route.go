@@ -55,7 +55,8 @@ func (h *Hub) route(q *request) func() protocol.Answer {
 		}
 		return h.byURI(q, "ref", "uri")
 	}
-	return at(protocol.Failure(rpc.CodeNoMethod, fmt.Sprintf("%q is not routed to the servers of mcp-box serve", safetext.Cut(q.method, 100))))
+	return at(protocol.Failure(rpc.CodeNoMethod,
+		fmt.Sprintf("%q is not routed to the servers of mcp-box serve", safetext.Cut(q.method, 100))))
 }
 
 // at is for an answer that is known at once.
@@ -117,7 +118,8 @@ func (h *Hub) introduce(q *request) protocol.Answer {
 			continue
 		}
 		if text := strings.TrimSpace(protocol.Get(g.Result, "instructions").Str); text != "" {
-			fmt.Fprintf(&instructions, "The server %s, whose tools are called %s%sNAME here, says:\n", members[i].name, members[i].prefix, separator)
+			fmt.Fprintf(&instructions, "The server %s, whose tools are called %s%sNAME here, says:\n", members[i].name,
+				members[i].prefix, separator)
 			for line := range strings.FieldsFuncSeq(safetext.Cut(text, maxInstructions), isLineEnd) {
 				instructions.WriteString("> " + line + "\n") // so that no line passes for another's heading
 			}

@@ -41,7 +41,8 @@ func (b *backlog) empty() bool { return len(b.lines) == 0 }
 
 func (b *backlog) remove(i int) line {
 	l := b.lines[i]
-	if b.lines[i], b.bytes = (line{}), b.bytes-len(l.Text); i == 0 {
+	b.lines[i], b.bytes = (line{}), b.bytes-len(l.Text)
+	if i == 0 {
 		b.lines = b.lines[1:]
 	} else {
 		b.lines = slices.Delete(b.lines, i, i+1)

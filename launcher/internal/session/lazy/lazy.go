@@ -90,7 +90,8 @@ func (s *Server) Serve() int {
 	defer s.stop(nil)
 	shelf := s.Source.Shelf(s.ctx)
 	s.locked(func() {
-		if s.shelf = shelf; s.Slots == nil && (shelf.empty() || s.openJournal(true) != nil) {
+		s.shelf = shelf
+		if s.Slots == nil && (shelf.empty() || s.openJournal(true) != nil) {
 			s.wake()
 		}
 	})
@@ -140,7 +141,8 @@ func (s *Server) openJournal(asleep bool) (err error) {
 		return err
 	}
 	if asleep {
-		_ = s.journal.Record(audit.Sleep, audit.Fields{"launcher": mcpbox.Version(), "cause": "no request has needed a sandbox yet"})
+		_ = s.journal.Record(audit.Sleep,
+			audit.Fields{"launcher": mcpbox.Version(), "cause": "no request has needed a sandbox yet"})
 	}
 	if err := s.journal.OnStop(func() { s.stop(stopped) }); err != nil {
 		s.Label.Warnf("ps and stop cannot see this session while it sleeps: %v", err)
@@ -151,7 +153,8 @@ func (s *Server) openJournal(asleep bool) (err error) {
 // Refresh takes up a change to the server's entry in the spec. It ends the sandbox, and has the client list again.
 func (s *Server) Refresh() {
 	s.locked(func() {
-		if s.shelf = (Shelf{}); s.life != nil {
+		s.shelf = Shelf{}
+		if s.life != nil {
 			s.life.retire("its entry in the spec changed")
 		}
 	})
@@ -195,7 +198,8 @@ func (s *Server) advance() {
 	case l == nil && s.ctx.Err() != nil:
 		s.failWaiting(context.Cause(s.ctx))
 	case l == nil:
-		if s.answerAsleep(); !s.waiting.empty() {
+		s.answerAsleep()
+		if !s.waiting.empty() {
 			s.wake()
 		}
 	case l.ready && l.alive() && !l.retireIfExposed():

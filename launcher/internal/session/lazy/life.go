@@ -35,8 +35,9 @@ type life struct {
 	own         map[string]func(protocol.Answer) // ours
 	asked       map[string]string                // the server's ids, by the key of those that the client sees
 	worked      bool                             // it was sent more than listings
-	renewed     map[string]func()                // forgets a list that differed from the record, by the notification that it has changed
-	opened      func()                           // tells the slots that it has done its opening
+	// renewed forgets a list that differed from the record, by the notification that it has changed
+	renewed map[string]func()
+	opened  func() // tells the slots that it has done its opening
 
 	idle     time.Duration
 	lastUsed time.Time
@@ -55,7 +56,8 @@ func (l *life) wanted() (any, work bool) {
 	s.locked(func() {
 		s.answerAsleep()
 		any = !s.waiting.empty()
-		work = slices.ContainsFunc(s.waiting.lines, func(sent line) bool { return sent.members[0].IsRequest() && isWork(sent.members[0].Method) })
+		work = slices.ContainsFunc(s.waiting.lines,
+			func(sent line) bool { return sent.members[0].IsRequest() && isWork(sent.members[0].Method) })
 	})
 	return any, work
 }
@@ -72,7 +74,8 @@ func (l *life) dispensable() bool {
 
 // touch starts the idle time again.
 func (l *life) touch() {
-	if l.lastUsed = time.Now(); !l.busy() && !l.worked && l.server.Slots != nil {
+	l.lastUsed = time.Now()
+	if !l.busy() && !l.worked && l.server.Slots != nil {
 		time.AfterFunc(settleTimeout, func() { // in which a client that has more to list does so
 			l.server.locked(func() {
 				if !l.busy() {
@@ -171,7 +174,8 @@ func (l *life) run(pause time.Duration) (o box.Outcome, err error) {
 		if l.ctx.Err() == nil {
 			s.shelf = admitted.Shelf
 		}
-		if l.idle = cmp.Or(admitted.Plan.Policy().IdleTime(), s.Idle); l.idle > 0 {
+		l.idle = cmp.Or(admitted.Plan.Policy().IdleTime(), s.Idle)
+		if l.idle > 0 {
 			l.timer = time.AfterFunc(l.idle, func() { s.locked(l.retireIfIdle) })
 		}
 	})
@@ -196,14 +200,16 @@ var (
 func (s *Server) bury(l *life, o box.Outcome, neverReady error) {
 	l.cancel(errEnded)
 	l.pipe.Close()
-	if l.over, s.life = true, nil; l.timer != nil {
+	l.over, s.life = true, nil
+	if l.timer != nil {
 		l.timer.Stop()
 	}
 	why, retired := errors.AsType[session.Retired](context.Cause(l.ctx))
 	if l.session == nil {
 		if !retired && s.ctx.Err() == nil && !errors.Is(neverReady, errUnneeded) {
 			s.failWaiting(neverReady)
-			if o = box.Failure("it could not start: " + neverReady.Error()); o.Cause != s.last.Cause {
+			o = box.Failure("it could not start: " + neverReady.Error())
+			if o.Cause != s.last.Cause {
 				s.Label.Error(neverReady)
 				s.sleep(o, true)
 			}
@@ -222,10 +228,11 @@ func (s *Server) bury(l *life, o box.Outcome, neverReady error) {
 		s.failWaiting(neverReady)
 	}
 	s.sleep(o, !retired && !o.Uncovered)
-	if s.last = o; retired {
+	s.last = o
+	if retired {
 		s.last, o.Cause = box.Outcome{}, string(why)
-	} else if s.deaths++; o.Uncovered {
-		s.deaths-- // which was the user's doing
+	} else if !o.Uncovered { // which was the user's doing
+		s.deaths++
 	}
 	if s.deaths > 1 && !retired {
 		s.notBefore = time.Now().Add(min(backoff.first<<min(s.deaths-2, 16), backoff.longest))

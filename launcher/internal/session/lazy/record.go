@@ -66,7 +66,8 @@ func (s Shelf) empty() bool {
 // read returns nothing of a record that is damaged or out of date.
 func (s Shelf) read(client string) (entries []entry) {
 	info, err := os.Lstat(s.path(client))
-	if s.Key == "" || err != nil || !info.Mode().IsRegular() || info.Size() > maxRecord || time.Since(info.ModTime()) > maxAge {
+	if s.Key == "" || err != nil || !info.Mode().IsRegular() || info.Size() > maxRecord ||
+		time.Since(info.ModTime()) > maxAge {
 		return nil
 	}
 	data, _ := os.ReadFile(s.path(client))
@@ -78,7 +79,8 @@ func (s Shelf) read(client string) (entries []entry) {
 	}
 	for line := range strings.Lines(body) {
 		parts := gjson.GetMany(line, "method", "params", "result", "error")
-		entries = append(entries, entry{question{parts[0].Str, parts[1].Raw}, protocol.Answer{Result: parts[2].Raw, Error: parts[3].Raw}})
+		entries = append(entries,
+			entry{question{parts[0].Str, parts[1].Raw}, protocol.Answer{Result: parts[2].Raw, Error: parts[3].Raw}})
 	}
 	return entries
 }

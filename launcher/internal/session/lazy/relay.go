@@ -46,7 +46,8 @@ func (l *life) forward(sent line) {
 	var kept []string
 	for _, m := range sent.members {
 		raw := l.fromClient(m)
-		if changed = changed || raw != m.Raw; raw != "" {
+		changed = changed || raw != m.Raw
+		if raw != "" {
 			kept = append(kept, raw)
 		}
 	}
@@ -64,7 +65,8 @@ func (l *life) fromClient(m protocol.Member) string {
 		if _, asked := l.asked[key]; !asked {
 			return "" // it answers an earlier sandbox, whose ids this one may use again
 		}
-		if delete(l.asked, key); l.number > 1 {
+		delete(l.asked, key)
+		if l.number > 1 {
 			_, own, _ := strings.Cut(m.ID.Str, ":")
 			return protocol.Set(m.Raw, own, "id")
 		}
@@ -80,7 +82,8 @@ func (l *life) fromClient(m protocol.Member) string {
 	default:
 		q := s.request(m)
 		q.mayRecord = q.client != "" && !l.worked
-		if l.pending[key], l.worked = q, l.worked || isWork(m.Method); l.worked {
+		l.pending[key], l.worked = q, l.worked || isWork(m.Method)
+		if l.worked {
 			l.opened()
 		}
 	}
@@ -116,17 +119,20 @@ func (l *life) fromServer(m protocol.Member) string {
 		return l.answered(m)
 	case m.IsRequest() && len(l.asked) >= maxAsked:
 		if l.pipe.Unread() < maxUnread {
-			l.pipe.Put(protocol.Line(rpc.ErrorReply(m.ID.Raw, rpc.CodeInternal, "too many requests are waiting for the client")))
+			l.pipe.Put(protocol.Line(rpc.ErrorReply(m.ID.Raw, rpc.CodeInternal,
+				"too many requests are waiting for the client")))
 		}
 		return ""
 	case m.IsRequest():
 		id := l.clientsID(m.ID)
-		if l.asked[rpc.IDKey(id)] = strings.Clone(id.Raw); l.number > 1 {
+		l.asked[rpc.IDKey(id)] = strings.Clone(id.Raw)
+		if l.number > 1 {
 			return protocol.Set(m.Raw, id.Raw, "id")
 		}
 	case m.Method == rpc.MethodCancel:
 		id := l.clientsID(protocol.Get(m.Params(), "requestId"))
-		if delete(l.asked, rpc.IDKey(id)); l.number > 1 {
+		delete(l.asked, rpc.IDKey(id))
+		if l.number > 1 {
 			return protocol.Set(m.Raw, id.Raw, "params", "requestId")
 		}
 	case l.renewed[m.Method] != nil:
@@ -161,7 +167,8 @@ func (l *life) answered(m protocol.Member) string {
 	if q == nil {
 		return m.Raw
 	}
-	if delete(l.pending, key); q.method != protocol.Ping {
+	delete(l.pending, key)
+	if q.method != protocol.Ping {
 		l.touch()
 	}
 	given := answer
@@ -170,7 +177,8 @@ func (l *life) answered(m protocol.Member) string {
 	case q.method == protocol.Initialize || q.method == protocol.Discover:
 		answer.Result = withListChanged(answer.Result)
 	case q.method == rpc.MethodCall && s.lost != "":
-		if answer.Result = rpc.WithNote("result", answer.Result, s.lost); answer != given {
+		answer.Result = rpc.WithNote("result", answer.Result, s.lost)
+		if answer != given {
 			s.lost = ""
 		}
 	}
@@ -180,7 +188,8 @@ func (l *life) answered(m protocol.Member) string {
 	if q.mayRecord && (answer.Error == "" || answer.Refused()) {
 		l.record(q.client, q.question, answer)
 	}
-	if s.remember(q, answer); answer != given {
+	s.remember(q, answer)
+	if answer != given {
 		return protocol.Set(m.Raw, answer.Result, "result")
 	}
 	return m.Raw
@@ -189,7 +198,8 @@ func (l *life) answered(m protocol.Member) string {
 // record keeps an answer, or forgets the question if the answer may be different the next time.
 func (l *life) record(client string, q question, answer protocol.Answer) {
 	code := gjson.Get(answer.Error, "code").Int()
-	lasting := answer.Refused() && (code == rpc.CodeNoMethod || code == protocol.CodeVersion || q.method == protocol.Discover)
+	lasting := answer.Refused() &&
+		(code == rpc.CodeNoMethod || code == protocol.CodeVersion || q.method == protocol.Discover)
 	if answer.Error != "" && !lasting {
 		answer = protocol.Answer{}
 	}

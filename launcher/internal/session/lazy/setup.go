@@ -60,7 +60,8 @@ func (s *Server) remember(q *request, answer protocol.Answer) {
 // withListChanged promises word of each change to a list, since any may change with a new sandbox.
 func withListChanged(greeting string) string {
 	for _, list := range protocol.Lists {
-		if has := protocol.Get(greeting, "capabilities", list.Capability); has.IsObject() && !has.Get("listChanged").Bool() {
+		has := protocol.Get(greeting, "capabilities", list.Capability)
+		if has.IsObject() && !has.Get("listChanged").Bool() {
 			greeting = protocol.Set(greeting, "true", "capabilities", list.Capability, "listChanged")
 		}
 	}
@@ -77,7 +78,8 @@ func (s *Server) listenAsleep(m protocol.Member, q *request) bool {
 		if e.Error == "" { // so it speaks this era
 			s.setup.listens[rpc.IDKey(m.ID)] = &listen{q.id, q.sent, true}
 			params := protocol.Set("", protocol.Set(wanted.Raw, "", "resourceSubscriptions"), "notifications")
-			s.tell(protocol.Request("", protocol.Acknowledged, protocol.Set(params, q.id, "_meta", protocol.MetaSubscription)))
+			s.tell(protocol.Request("", protocol.Acknowledged,
+				protocol.Set(params, q.id, "_meta", protocol.MetaSubscription)))
 			return true
 		}
 	}

@@ -114,7 +114,8 @@ func (s *Slots) evict() {
 	}
 	oldest.server.mu.Lock()
 	defer oldest.server.mu.Unlock()
-	if s.holders[oldest] = oldest.dispensable(); s.holders[oldest] {
+	s.holders[oldest] = oldest.dispensable()
+	if s.holders[oldest] {
 		oldest.retire(fmt.Sprintf("it was idle, and another needed its place among the sandboxes, of which %d may run at once", cap(s.taken)))
 	}
 }

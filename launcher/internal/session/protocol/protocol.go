@@ -238,7 +238,8 @@ var ErrNotUTF8 = errors.New("the line is not UTF-8")
 
 // ReadClient is Read for a client's line. The filter would refuse one that is not UTF-8 without saying which request that was.
 func ReadClient(line rpc.Message) (members []Member, batch bool) {
-	if members, batch = Read(line); !utf8.ValidString(line.Text) {
+	members, batch = Read(line)
+	if !utf8.ValidString(line.Text) {
 		for i := range members {
 			members[i].Malformed = ErrNotUTF8
 		}
@@ -254,7 +255,8 @@ func Edit(line rpc.Message, change func(Member) string) (edited rpc.Message, any
 	changed := false
 	for _, m := range members {
 		raw := change(m)
-		if changed = changed || raw != m.Raw; raw != "" {
+		changed = changed || raw != m.Raw
+		if raw != "" {
 			kept = append(kept, raw)
 		}
 	}

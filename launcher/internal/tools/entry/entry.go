@@ -81,8 +81,9 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 // ServeName is what a client calls the entry that has every server.
 const ServeName = "mcp-box"
 
-// ForServe returns the one entry for the servers of a spec, those to come included. projectDir is the --project-dir flag.
-func ForServe(scope launch.Scope, targets []*launch.Target, client clients.Client, project, projectDir string) (e clients.Entry, err error) {
+// ForServe returns the one entry for the servers of a spec, those to come included.
+func ForServe(targets []*launch.Target, client clients.Client, project string) (e clients.Entry, err error) {
+	scope, projectDir := targets[0].Scope, targets[0].ProjectDir
 	e = clients.Entry{Name: ServeName, Args: []string{"serve"}}
 	if project != "" && policy.Within(scope.Spec.Path, project) {
 		share(&e, scope, client, scope.Spec.Path[len(project):])
