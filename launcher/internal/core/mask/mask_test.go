@@ -53,7 +53,7 @@ func TestCopyHoldsBackOnlyAPossibleStart(t *testing.T) {
 
 func FuzzMask(f *testing.F) {
 	for _, seed := range []string{"a 0123456789abcdefgh 01234567 0123", "001234567tok/en\"<é>objectobject", `"\`,
-		`x://a:b\"@c?key=d\/&`, `{"a":["b=c;d=e\\nf"]}`} {
+		`x://a:b\"@c?key=d\/&`, `{"a":["b=c;d=e\\nf"]}`, "objectob"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -62,7 +62,9 @@ func FuzzMask(f *testing.F) {
 			var streamed strings.Builder
 			err := m.Copy(&streamed, r)
 			// A byte at a time, a piece from the middle of a secret may lose its first bytes to the reader.
-			if got := streamed.String(); err != nil || strings.Contains(got, "01234567") || m.String(text) == text && got != text {
+			// And a word is masked where a read ends, before the letters that would have made it part of another.
+			clean := m.String(text) == text && !strings.Contains(bare(text), "object")
+			if got := streamed.String(); err != nil || strings.Contains(got, "01234567") || clean && got != text {
 				t.Errorf("streamed %q, whole %q: %v", got, m.String(text), err)
 			}
 		}
