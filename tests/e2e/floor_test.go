@@ -109,7 +109,9 @@ func TestOfficialClientCallsATool(t *testing.T) {
 	b := newBox(t)
 	for _, revision := range []string{"2024-11-05", "2025-11-25", "2026-07-28"} {
 		client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
-		session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: b.command("run", "shell")}, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+		// An emulated engine can take longer to remove a container than the client's usual 5 s.
+		transport := &mcp.CommandTransport{Command: b.command("run", "shell"), TerminateDuration: time.Minute}
+		session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 		must(t, err)
 		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "run_command", Arguments: object{"command": "echo $((6*7))"}})
 		must(t, err)
