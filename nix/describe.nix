@@ -20,6 +20,7 @@ let
     "guest"
     "node"
     "python"
+    "remote"
   ];
 
   describe =

@@ -21,7 +21,7 @@ pinned() {
 }
 
 need shellcheck:shellcheck git:git flake8:flake8 mypy:mypy
-steps=launcher/internal/source/pypi/steps
+python=(launcher/internal/source/pypi/steps launcher/internal/guest/sitecustomize.py)
 
 # Debian has none of these. conda-forge has all four ready built, and Go can build two.
 golangci=2.12.2 actionlint=1.7.12
@@ -37,8 +37,8 @@ step golangci-lint pinned "github.com/golangci/golangci-lint/v2/cmd/golangci-lin
 step "go vet" go vet -tags platforms ./...
 step "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./launcher/cmd/mcp-box
 step shellcheck shellcheck -x .ci/run scripts/*.sh scripts/vm/*.sh tests/pages/*.sh nix/host-pkgs/*.sh nix/images/browser/*.sh
-step flake8 flake8 --max-line-length 120 "$steps"
-step mypy mypy --strict --cache-dir .dev/mypy "$steps"
+step flake8 flake8 --max-line-length 120 "${python[@]}"
+step mypy mypy --strict --cache-dir .dev/mypy "${python[@]}"
 step actionlint pinned "github.com/rhysd/actionlint/cmd/actionlint@v$actionlint"
 if have statix && have deadnix; then
 	step statix statix check .

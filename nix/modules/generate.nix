@@ -48,6 +48,7 @@ let
       runtimes = {
         node = "npm:.*|script:.*\\.[cm]?[jt]sx?";
         python = "(pypi|uvx):.*|script:.*\\.py";
+        remote = "url:.*";
         dev = "script:.*\\.(ba)?sh";
       };
       usual = lib.attrNames (lib.filterAttrs (_: pattern: matches pattern target) runtimes);

@@ -70,7 +70,7 @@ in
   options = {
     server = optional serverWord "npm:@modelcontextprotocol/server-memory" ''
       What to run: a bundled server's name, `npm:PACKAGE`, `pypi:PACKAGE`, `script:PATH`,
-      `nix:INSTALLABLE`, `image:REF` or `archive:FILE`. Unset, it is the attribute's name.
+      `nix:INSTALLABLE`, `image:REF`, `archive:FILE` or `url:URL`. Unset, it is the attribute's name.
     '';
     catalog = optional (types.enum catalogNames) "playwright" ''
       A well-known server, whose entry in the catalog gives the defaults of the
@@ -128,6 +128,12 @@ in
       example.GITHUB_TOKEN = "file:/run/secrets/github";
       description = "Variables whose values are read at each start, and masked in the audit log.";
     };
+    secretsFor = list (text "string of the form KEY=HOST[:PORT][,header=NAME|,query=NAME]" (
+      matches "[^=]+=[^*=,]+(,(header|query)=[^,]+)?"
+    )) [ "GITHUB_TOKEN=api.github.com" ] "Secrets of which the server gets only a stand-in, each with a host that gets the real value.";
+    headers = list (text "string of the form NAME: TEXT" (matches "[^:]+:.+")) [
+      "Authorization: Bearer \${TOKEN}"
+    ] "Headers for a `url:` server. `\${KEY}` in one is a secret; all other text is in the Nix store.";
     envFiles = list privatePath [ "/run/secrets/app.env" ] "Files of `KEY=VALUE` secrets.";
 
     profile = optional (types.enum [

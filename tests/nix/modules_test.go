@@ -54,11 +54,15 @@ func TestModulesWriteTheSpec(t *testing.T) {
 				t.Errorf("a server from the catalog is %s", got)
 			}
 
+			if got := fmt.Sprint(servers["far"]["headers"]); got != "[Authorization: Bearer ${TOKEN}]" {
+				t.Errorf("the headers of a remote server are %s", got)
+			}
+
 			preload := readFile(t, dir+"/preload")
 			for line, want := range map[string]bool{
 				"load mcp-box-guest:": true, "load mcp-box-shell:": true, "load mcp-box-node:": true, "load mcp-box-sqlite:": false,
 				"load mcp-box-python:": true, "load mcp-box-dev:": true, "load mcp-box-browser:": false, "fetch py\n": module == "homeManager",
-				"fetch My_jq-": true, "fetch Every.option": module == "homeManager",
+				"load mcp-box-remote:": true, "fetch My_jq-": true, "fetch Every.option": module == "homeManager",
 			} {
 				if strings.Contains(preload, line) != want {
 					t.Errorf("want %q to be in the preload script: %v\n%s", line, want, preload)

@@ -71,10 +71,14 @@ func (c *addCmd) Run(in *invocation) error {
 	if len(plan.Files) == 0 {
 		next = "give it to a client by adding --client NAME"
 	}
-	ui.Infof("added %s, which lists %s; %s", name, ui.Count(tools, "tool"), next)
+	if plan.NeedsLogin {
+		ui.Infof("added %s, which needs a login: run %s, and then %s", name, plan.Login, next)
+	} else {
+		ui.Infof("added %s, which lists %s; %s", name, ui.Count(tools, "tool"), next)
+	}
 	return c.report(map[string]any{
 		"name": name, "server": plan.Entry.Server, "spec": request.Spec, "tools": tools, "clients": plan.Files,
-		"grants": append([]string{}, plan.Entry.Grants.Lines()...),
+		"grants": append([]string{}, plan.Entry.Grants.Lines()...), "needs_login": plan.NeedsLogin,
 	})
 }
 
@@ -83,6 +87,9 @@ func describeGrants(e specedit.Entry) []string {
 	if s, err := kinds.Parse(e.Server); err == nil && s.Describe().Network == policy.Public &&
 		e.Grants.Network+e.Grants.Profile == "" {
 		lines = append(lines, "the public web, as it has by default")
+	}
+	if s, err := kinds.Parse(e.Server); err == nil && s.Describe().URL != "" {
+		lines = append(lines, "the host of its URL")
 	}
 	if len(lines) == 0 || len(lines) == 1 && e.Grants.Lazy {
 		lines = append(lines, "no grants")

@@ -58,6 +58,9 @@ func (c *grantCmd) Run(in *invocation) error {
 func (c *grantCmd) apply(in *invocation, scope launch.Scope, plan *setup.Change) error {
 	lines := slices.Concat([]string{fmt.Sprintf("%s, in %s:", c.Name, scope.Spec.Path)},
 		indented("  - ", plan.Removed), indented("  + ", plan.Added))
+	for _, name := range plan.Exposed {
+		lines = append(lines, fmt.Sprintf("Note: its sandbox will get the real %s; to take that away, revoke --secret %[1]s instead", name))
+	}
 	if err := c.agree(in, lines, "Change it?"); err != nil {
 		return err
 	}

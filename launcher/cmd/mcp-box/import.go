@@ -17,6 +17,7 @@ type importCmd struct {
 	Path   string  `placeholder:"FILE" help:"The client's file, if it is elsewhere."`
 	File   string  `short:"f" placeholder:"SPEC" help:"The spec to add the servers to, instead of the default one or the project's."`
 	Write  bool    `help:"Start each server once, add it to the spec, and make its entry run mcp-box."`
+	Remote bool    `help:"Also convert the entries that the client connects to by URL."`
 	yesFlag
 	jsonFlag
 }
@@ -55,7 +56,7 @@ func (c *importCmd) Run(in *invocation) error {
 }
 
 func (c *importCmd) importFile(in *invocation, f clients.File) (importer.Report, error) {
-	from := importer.Source{Client: f.Client, Path: f.Path, Project: f.Project, Host: in.host}
+	from := importer.Source{Client: f.Client, Path: f.Path, Project: f.Project, Host: in.host, Remote: c.Remote}
 	from.Spec = specPath(c.File, map[bool]string{true: f.Project}[f.Scope == "project"])
 	everyFile := c.Client == "" && c.Path == "" && c.Scope == nil
 	if everyFile {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"os"
 	"runtime"
 	"slices"
@@ -31,6 +33,8 @@ type CLI struct {
 	Import importCmd `cmd:"" group:"setup" help:"Move the servers that a client already runs into sandboxes."`
 	Add    addCmd    `cmd:"" group:"setup" help:"Put a server in the spec, and in clients."`
 	Grant  grantCmd  `cmd:"" group:"setup" help:"Give a server more, or less; or offer what it was refused."`
+	Login  loginCmd  `cmd:"" group:"setup" help:"Log in to a remote server, in the browser."`
+	Logout logoutCmd `cmd:"" group:"setup" help:"Forget a remote server's tokens."`
 	Remove removeCmd `cmd:"" group:"setup" help:"Take a server out of the spec and the clients."`
 	List   listCmd   `cmd:"" group:"setup" help:"List the servers with their grants, or the catalog."`
 	Config configCmd `cmd:"" group:"setup" help:"Print or write the entry that makes a client start a server."`
@@ -102,6 +106,7 @@ func main() {
 	// The launcher mostly waits. On one thread a message wakes no other on its way
 	// through, and a flood from a sandbox can take no more than one of the host's cores.
 	runtime.GOMAXPROCS(1)
+	log.SetOutput(io.Discard) // net/http quotes stray responses there, and one may hold a token
 	os.Exit(status(execute(os.Args[1:])))
 }
 

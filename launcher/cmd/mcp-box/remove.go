@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/setup"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -16,7 +17,7 @@ type removeCmd struct {
 }
 
 func (removeCmd) Help() string {
-	return "Its secrets' files and its state stay." + examples("remove playwright")
+	return "Its secrets' files and its state stay; a login ends." + examples("remove playwright")
 }
 
 func (c *removeCmd) Run(in *invocation) error {
@@ -34,6 +35,15 @@ func (c *removeCmd) Run(in *invocation) error {
 	}
 	if err := c.agree(in, lines, "Remove it?"); err != nil {
 		return err
+	}
+	scope.Lock = nil
+	t, unusable := scope.Lookup(launch.Request{Server: c.Name})
+	if unusable == nil && t.Account(nil).ID() != "" {
+		_, notRevoked, err := t.Account(nil).Logout(in.ctx)
+		if err != nil {
+			return err
+		}
+		reportLogout(c.Name, true, notRevoked)
 	}
 	if err := plan.Apply(); err != nil {
 		return err

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -99,6 +100,9 @@ func writeAccounts() {
 	_ = os.WriteFile(accountsDir+"/group", []byte(group), 0o644)
 }
 
+//go:embed sitecustomize.py
+var certifiHook []byte
+
 // trust adds certificates to the image's own, for each common TLS library.
 func trust(certificates []byte) error {
 	if len(certificates) == 0 {
@@ -115,8 +119,10 @@ func trust(certificates []byte) error {
 	const path = "/run/mcp-box-ca.crt"
 	err := os.WriteFile(path, append(bundle, certificates...), 0o644)
 	for _, name := range []string{"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-		"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
+		"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "PIP_CERT", "DENO_CERT", "CARGO_HTTP_CAINFO"} {
 		err = errors.Join(err, os.Setenv(name, path))
 	}
-	return err
+	const hooks = "/run/mcp-box-python"
+	return errors.Join(err, os.Mkdir(hooks, 0o755), os.WriteFile(hooks+"/sitecustomize.py", certifiHook, 0o644),
+		os.Setenv("PYTHONPATH", strings.TrimSuffix(hooks+":"+os.Getenv("PYTHONPATH"), ":")))
 }

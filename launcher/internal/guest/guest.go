@@ -99,6 +99,9 @@ func (g *guest) run(start wire.Start) wire.Exit {
 		if start.DNS {
 			findings.Resolved = g.resolve(start.Probe.Hosts, start.Local)
 		}
+		if len(start.Probe.Sought) > 0 && prepare(start) == nil {
+			findings.Search = search(start.Probe.Sought)
+		}
 		g.send(wire.Event{Findings: findings})
 		return wire.Exit{}
 	}

@@ -61,10 +61,10 @@ func holdsMore(started, now policy.Grants) bool {
 	held := func(g policy.Grants) []string {
 		return policy.Grants{
 			Workspace: g.Workspace, Project: g.Project, Mounts: g.Mounts, Secrets: g.Secrets, EnvFiles: g.EnvFiles,
-			Env: g.Env, State: g.State, AllowGitWrite: g.AllowGitWrite, UnsafeMount: g.UnsafeMount,
+			Headers: g.Headers, Env: g.Env, State: g.State, AllowGitWrite: g.AllowGitWrite, UnsafeMount: g.UnsafeMount,
 		}.Lines()
 	}
-	return !slices.Equal(started.Hide, now.Hide) ||
+	return !slices.Equal(started.Hide, now.Hide) || !slices.Equal(started.SecretsFor, now.SecretsFor) ||
 		slices.ContainsFunc(held(started), func(line string) bool { return !slices.Contains(held(now), line) })
 }
 

@@ -31,14 +31,19 @@ func (p *Prepared) Close() {
 
 // Prepare reads the secrets, fetches what is missing, and admits the plan.
 func (t *Target) Prepare(ctx context.Context) (*Prepared, error) {
-	if err := t.Spec.Approved(); err != nil { // before a secret's command runs
-		return nil, err
-	}
-	secrets, err := t.draft.ReadValues(ctx)
+	secrets, err := t.ReadValues(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return t.prepare(ctx, secrets)
+}
+
+// ReadValues returns the server's variables and secrets.
+func (t *Target) ReadValues(ctx context.Context) ([]admit.Value, error) {
+	if err := t.Spec.Approved(); err != nil { // before a secret's command runs
+		return nil, err
+	}
+	return t.draft.ReadValues(ctx)
 }
 
 func (t *Target) prepare(ctx context.Context, secrets []admit.Value) (*Prepared, error) {
@@ -54,14 +59,19 @@ func (t *Target) prepare(ctx context.Context, secrets []admit.Value) (*Prepared,
 	return p, nil
 }
 
-// PrepareProbe is Prepare for a sandbox that will run no command. It reads no secret.
-func (t *Target) PrepareProbe(ctx context.Context) (*Prepared, error) {
-	p, err := t.resolve(ctx, source.Request{})
-	if err != nil {
+// PrepareProbe is Prepare for a sandbox that will run no command. It reads the secrets only if some are to be kept from it.
+func (t *Target) PrepareProbe(ctx context.Context) (p *Prepared, err error) {
+	var values []admit.Value
+	if len(t.Policy.Needed()) > 0 {
+		if values, err = t.ReadValues(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if p, err = t.resolve(ctx, source.Request{}); err != nil {
 		return nil, err
 	}
 	p.Resolved.Command = nil
-	if err := t.admit(p, nil); err != nil {
+	if err := t.admit(p, values); err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -106,6 +116,7 @@ func (t *Target) Find(ctx context.Context, e source.Engine) (source.Found, error
 func (t *Target) complete(r source.Request) source.Request {
 	r.Pin, r.Relocking, r.Policy, r.Base, r.Project = t.Pin, t.relocking, t.Policy, t.Base, t.asked.Code
 	r.Args, _ = t.words()
+	r.LoginCommand = t.LoginCommand()
 	r.Hidden = func() ([]string, error) {
 		draft, err := admit.Check(t.Machine, t.asked)
 		if err != nil {
@@ -152,6 +163,9 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 func (t *Target) admit(p *Prepared, secrets []admit.Value) (err error) {
 	if p.Plan, err = t.draft.Admit(p.Resolved.Program, p.Backend.Traits(), secrets); err != nil {
 		return err
+	}
+	if t.Policy.Remote.URL != "" {
+		p.Login = t.Account(p.Plan.CA())
 	}
 	warn(p.Plan.Notes())
 	return nil

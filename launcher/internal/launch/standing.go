@@ -137,6 +137,9 @@ func (t *Target) shelf(ctx context.Context, e source.Engine, values []admit.Valu
 			plain = append(plain, v)
 		}
 	}
+	if t.Policy.Remote.URL != "" { // whose tools may depend on who asks
+		secrets = state.Hash(secrets, fmt.Sprint(t.Policy.Headers), t.Account(nil).ID())
+	}
 	// Two bytes of a hash show that a secret has changed, and are too few to confirm a guess at it.
 	chosen, _ := json.Marshal([]any{
 		mcpbox.Version(), t.Source.String(), words, isCommand, t.Policy, plain, fmt.Sprintf("%.4s", secrets),

@@ -106,6 +106,9 @@ func (s Scope) Target(req Request) (*Target, error) {
 	if err == nil {
 		err = t.checkPrivate()
 	}
+	if err == nil && t.Policy.UnsafeMount.Value {
+		err = t.hideLogins()
+	}
 	if err == nil {
 		t.draft, err = admit.Check(s.Machine, t.asked)
 	}
@@ -131,7 +134,7 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 		Server: t.Server, Spec: t.Entry.Grants, Flags: t.Grants, Confined: t.Spec.Confinement(t.Entry),
 		ProjectDir: req.ProjectDir, StateHome: state.Path(state.Servers, t.StateName()+tokenSuffix(req.Token)),
 		Inputs:     slices.Concat(cmp.Or(t.Spec, t.Beside).Inputs(), t.Source.Describe().Inputs),
-		Neighbours: t.neighbours,
+		Neighbours: t.neighbours, URL: t.Source.Describe().URL,
 	}
 	if err := t.findPin(); err != nil {
 		return nil, err
@@ -142,6 +145,9 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 	if t.Base, err = kinds.ParseBase(t.Policy.Base.Value); err != nil {
 		return nil, ui.Usagef("--base: %w", err)
 	}
+	if _, err := admit.CheckStandIns(t.Policy); err != nil {
+		return nil, ui.Usagef("%w", err)
+	}
 	return t, cmp.Or(t.checkOptions(), t.asked.Confined.Check())
 }
 
@@ -149,6 +155,9 @@ func (s Scope) Lookup(req Request) (t *Target, err error) {
 func (t *Target) checkOptions() error {
 	if (t.Grants.Lazy || t.Grants.Idle != "") && !t.SpeaksMCP() {
 		return ui.Usagef("--lazy and --idle are for servers, and this is a command; drop them, or add --mcp if it is one")
+	}
+	if words, _ := t.words(); t.Policy.Remote.URL != "" && len(words) > 0 {
+		return ui.Usagef("a url: server takes no arguments or command; give it headers with --header")
 	}
 	for _, o := range []struct {
 		flag   string

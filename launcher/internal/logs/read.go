@@ -231,6 +231,8 @@ func (r Record) String() string {
 		detail = fmt.Sprintf("%s %s in %s ms", get("tool"), get("outcome"), get("duration_ms"))
 	case audit.Connect:
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
+	case audit.Request, audit.Response:
+		detail = strings.TrimSpace(fmt.Sprintf("%s %s:%s%s %s", get("method"), get("host"), get("port"), get("path"), get("status")))
 	case audit.Denied:
 		what := cmp.Or(get("host"), get("tool"), get("path"))
 		if port := get("port"); port != "" && port != "0" {
@@ -245,7 +247,7 @@ func (r Record) String() string {
 		detail = get("reason")
 	}
 	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
-	return fmt.Sprintf("%s  %s  %s  %-7s  %s", when, get("id"), Who(get("server"), get("token")), r.Event(), detail)
+	return fmt.Sprintf("%s  %s  %s  %-8s  %s", when, get("id"), Who(get("server"), get("token")), r.Event(), detail)
 }
 
 // Who names a server for people, with the token that it runs for, if any.

@@ -17,6 +17,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/core/swap"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
@@ -28,6 +29,7 @@ type Config struct {
 	Plan     *admit.Plan
 	Backend  box.Backend
 	Terminal *wire.Size // run the command on a terminal of this size
+	Login    swap.Login // nil unless the server is remote
 
 	// Spec is the file that declares the server, if one does. Advice is given in its terms.
 	Spec Declaration
@@ -138,7 +140,7 @@ func (s *Session) startBox(ctx context.Context) error {
 	}
 	s.box, err = box.Start(ctx, box.Config{
 		ID: s.journal.ID, Plan: s.config.Plan, Backend: s.config.Backend, Audit: s.journal, Warnf: s.config.Label.Warnf,
-		Proxy: *httpproxy.FromEnvironment(), Terminal: s.config.Terminal, Probe: s.config.probe,
+		Proxy: *httpproxy.FromEnvironment(), Terminal: s.config.Terminal, Probe: s.config.probe, Login: s.config.Login,
 	})
 	if err != nil {
 		s.endExposure()

@@ -42,6 +42,8 @@ type Description struct {
 	Inputs []admit.Input
 	// Builtin means that its name is ours, and that words after -- may be a command.
 	Builtin bool
+	// URL is set if the server itself runs there.
+	URL string
 	// Installed means that it is a tree of packages.
 	Installed bool
 	// Takes lists the flags among base, with, program and install-scripts that apply to it.
@@ -64,8 +66,10 @@ type Request struct {
 	Hidden func() ([]string, error)
 	Args   []string
 	Policy policy.Policy // the server's, without labels
-	Afresh bool          // look tags and version ranges up again
-	DryRun bool          // install nothing
+	// LoginCommand is the line that logs the user in to the server.
+	LoginCommand string
+	Afresh       bool // look tags and version ranges up again
+	DryRun       bool // install nothing
 }
 
 // ForImage returns the request for one of the server's images.

@@ -36,6 +36,7 @@ const (
 	Projects = "projects" // which folder each script was found in
 	Backups  = "backups"  // of the clients' files in projects
 	Written  = "written"  // the folders that sandboxes could write
+	Logins   = "logins"   // the user's tokens for remote servers
 	Servers  = "servers"  // the HOME of each server that has --state
 )
 

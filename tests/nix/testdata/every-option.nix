@@ -30,6 +30,7 @@
           C = "file:/run/secrets/c";
           D = "cmd:pass show d";
         };
+        secretsFor = [ "A=api.example.com:8443,header=X-Key" ];
         envFiles = [ "~/app.env" ];
         profile = "dev";
         allowTools = [ "read_*" ];
@@ -49,6 +50,11 @@
       known = {
         catalog = "postgres";
         allowHosts = [ "localhost:5432" ];
+      };
+      far = {
+        server = "url:https://mcp.example.com/mcp";
+        headers = [ "Authorization: Bearer \${TOKEN}" ];
+        secrets.TOKEN = "file:/run/secrets/token";
       };
       py.server = "pypi:demo[extra]>=1";
       local.server = "script:~/tools/server.sh";

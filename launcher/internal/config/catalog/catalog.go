@@ -48,6 +48,9 @@ type Variable struct {
 	About    string   `json:"about,omitempty"`
 	Hosts    []string `json:"hosts,omitempty"` // where a secret is sent
 	Sent     string   `json:"sent,omitempty"`  // and how
+	// HostSetting is the variable whose URL takes the place of Hosts.
+	HostSetting string `toml:"host-setting" json:"host_setting,omitempty"`
+	Option      string `json:"option,omitempty"` // that gives it as an argument
 }
 
 // Names lists the entries.

@@ -73,3 +73,19 @@ func TestTheUsersGrantsTakePrecedence(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretIsSentOnlyToHostsThatItsEntryGrants(t *testing.T) {
+	for _, e := range All() {
+		for key, v := range e.Secrets {
+			kind, place, placed := strings.Cut(v.Sent, ":")
+			if _, err := policy.ParseStandIn(key + "=a.test," + kind + "=" + place); placed && err != nil {
+				t.Errorf("%s: %v", e.Name, err)
+			}
+			for _, host := range v.Hosts {
+				if !policy.Covers(e.Hosts, host) {
+					t.Errorf("%s sends %s to %s, which it is not granted", e.Name, key, host)
+				}
+			}
+		}
+	}
+}

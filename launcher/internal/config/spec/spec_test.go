@@ -35,6 +35,8 @@ servers:
     ca-file: ca.pem
     env: {PORT: 010, PASSED: null}
     secrets: {TOKEN: "file:token"}
+    secrets-for: ["TOKEN=a.test,query=key"]
+    headers: ["X-Key: ${TOKEN}"]
     env-files: [.env]
     profile: dev
     allow-tools: ["read_*"]
@@ -69,7 +71,8 @@ func describe(t *testing.T, text string) string {
 func TestEveryKey(t *testing.T) {
 	t.Setenv("HOME", "/home/me")
 	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --project ro --mount /home/me/docs:/docs --hide **/.env --unsafe-mount --allow-git-write --state " +
-		"--network public --allow-host *:81 --ca-file /p/ca.pem --env PORT=010 --env PASSED --secret TOKEN=file:/p/token --env-file /p/.env --profile dev " +
+		"--network public --allow-host *:81 --ca-file /p/ca.pem --env PORT=010 --env PASSED --secret TOKEN=file:/p/token " +
+		"--secret-for TOKEN=a.test,query=key --header X-Key: ${TOKEN} --env-file /p/.env --profile dev " +
 		"--allow-tool read_* --deny-tool read_key --memory 1g --cpus 0.5 --pids 99 --user 5:6 --runtime runsc --install-scripts " +
 		"--base nix:/p/tools#a,nixpkgs#b --with more@1 --program other --lazy --idle 10m]\nshell shell [] false []"
 	for _, saved := range []string{everyKey, "\ufeff" + strings.ReplaceAll(everyKey, "\n", "  \r\n"), "---\n# note\n" + strings.ReplaceAll(everyKey, "\n", " # note\n\n") + "...\n"} {

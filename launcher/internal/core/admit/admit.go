@@ -45,6 +45,7 @@ type Request struct {
 	Confined    Confinement
 	ProjectDir  string // the folder that the client works in, if that is known
 	Code        string // the real folder, or file, that a local server runs from
+	URL         string // of a remote server
 	StateHome   string // the HOME that --state gives this server
 	// Inputs are the files that the host reads for this server besides those of its grants: a spec, an archive.
 	Inputs []Input
@@ -64,7 +65,7 @@ func (r Request) Policy(program Program) (p policy.Policy, notes []string, err e
 func (r Request) policyRequest(program Program) policy.Request {
 	return policy.Request{
 		Labels: program.Image.Labels, Bundled: program.Bundled, ServerLabels: program.ServerLabels,
-		ProjectDir: r.ProjectDir, Code: r.Code, Spec: r.Spec, Flags: r.Flags,
+		ProjectDir: r.ProjectDir, Code: r.Code, URL: r.URL, Spec: r.Spec, Flags: r.Flags,
 	}
 }
 
@@ -73,6 +74,7 @@ type Draft struct {
 	host    *Host
 	request Request
 	policy  policy.Policy // as it would be without labels
+	notes   []string
 	inputs  []Input
 	planned []Exposure       // of its writable mounts, before anything is withheld
 	trails  map[string]trail // by the given path, so that every check is of the same file
@@ -83,6 +85,9 @@ func Check(h *Host, req Request) (*Draft, error) {
 	d := &Draft{host: h, request: req, trails: map[string]trail{}}
 	var err error
 	if d.policy, _, err = req.Policy(Program{}); err != nil {
+		return nil, err
+	}
+	if d.notes, err = CheckStandIns(d.policy); err != nil {
 		return nil, err
 	}
 	d.inputs = slices.Concat(req.Inputs, h.Inputs(d.policy))
@@ -170,7 +175,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err := d.checkLinks(p.Mounts, exposures); err != nil {
 		return nil, err
 	}
-	notes = slices.Concat(notes, d.host.mountNotes(p.Mounts), covering.notes, git.notes)
+	notes = slices.Concat(notes, d.notes, d.host.mountNotes(p.Mounts), covering.notes, git.notes)
 	p.Mounts = slices.Concat(p.Mounts, covering.mounts, git.mounts)
 	if err := checkVolumes(p, program.Image); err != nil {
 		return nil, err
@@ -181,6 +186,10 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 			return nil, err
 		}
 	}
+	given, withheld, err := withhold(p, secrets, program.Command)
+	if err != nil {
+		return nil, err
+	}
 	if project, granted := p.ProjectMount(); granted {
 		program.Dir = project.Target
 	}
@@ -188,7 +197,7 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 		asked: d.request.policyRequest(program), files: git.files, bundled: program.Bundled,
 		server: d.request.Server, caller: d.host.Caller, policy: p, tools: cloneTools(d.request.Tools),
 		image: program.Image.clone(), command: slices.Clone(program.Command), dir: program.Dir,
-		values: slices.Concat(program.Env, git.identity, secrets), ca: slices.Concat(program.CA, ca),
+		values: slices.Concat(program.Env, git.identity, given), withheld: withheld, ca: slices.Concat(program.CA, ca),
 		notes: notes, covering: covering, exposures: exposures,
 	}, nil
 }

@@ -101,7 +101,7 @@ func (c cover) strictness() int {
 }
 
 // coverInputs keeps a sandbox from changing what the host reads for a grant, and
-// from reading secrets there. A read-only mount may show it only its own.
+// from reading secrets there. A read-only mount may show it only those that it gets anyway.
 func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 	inputs := d.inputs
 	if d.request.Neighbours != nil && len(mounts) > 0 {
@@ -149,7 +149,7 @@ func (d *Draft) coverInputs(c *covering, mounts []policy.Mount) error {
 		if own && cov.hidden {
 			cov.secretOf, ownFiles = d.request.Server, append(ownFiles, t.real)
 		}
-		if writable || cov.hidden && !slices.Contains(ownFiles, t.real) {
+		if writable || cov.hidden && (!slices.Contains(ownFiles, t.real) || mayHoldWithheld(d.policy, in)) {
 			c.covers = append(c.covers, cov)
 		}
 	}

@@ -11,15 +11,16 @@ import (
 // A Plan is everything that one sandbox is granted. Only Admit makes one, and
 // nothing can change it: each method returns a copy.
 type Plan struct {
-	server  string
-	caller  policy.User
-	policy  policy.Policy
-	image   Image
-	command []string
-	dir     string
-	values  []Value
-	ca      []byte
-	tools   map[string][]string
+	server   string
+	caller   policy.User
+	policy   policy.Policy
+	image    Image
+	command  []string
+	dir      string
+	values   []Value
+	withheld []Value
+	ca       []byte
+	tools    map[string][]string
 
 	asked     policy.Request
 	bundled   bool
@@ -76,6 +77,18 @@ func (p *Plan) Dir() string { return p.dir }
 
 // Values are the command's variables, secrets included. A later one overrides an earlier.
 func (p *Plan) Values() []Value { return slices.Clone(p.values) }
+
+// Withheld are the variables whose values the sandbox never gets. Only the gate and the mask do.
+func (p *Plan) Withheld() []Value { return slices.Clone(p.withheld) }
+
+// RealValues has every variable by name, withheld or not.
+func (p *Plan) RealValues() map[string]string {
+	values := map[string]string{}
+	for _, v := range slices.Concat(p.values, p.withheld) {
+		values[v.Name] = v.Text
+	}
+	return values
+}
 
 // CA holds the PEM certificates to trust beside the image's own.
 func (p *Plan) CA() []byte { return slices.Clone(p.ca) }

@@ -57,7 +57,7 @@ func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
 				v.Name, maxValue>>10)
 		}
 	}
-	return values, nil
+	return values, checkNeeded(d.policy, values)
 }
 
 func (d *Draft) readEnvFile(path string) ([]Value, error) {

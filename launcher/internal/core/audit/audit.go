@@ -18,15 +18,17 @@ const Format = 1
 
 // The events.
 const (
-	Start   = "start"
-	Call    = "call"
-	Result  = "result"
-	Connect = "connect"
-	Denied  = "denied"
-	Grant   = "grant"
-	Warning = "warning"
-	Sleep   = "sleep"
-	End     = "end"
+	Start    = "start"
+	Call     = "call"
+	Result   = "result"
+	Connect  = "connect"
+	Request  = "request"
+	Response = "response"
+	Denied   = "denied"
+	Grant    = "grant"
+	Warning  = "warning"
+	Sleep    = "sleep"
+	End      = "end"
 )
 
 // Fields are the parts of a record that depend on its event.

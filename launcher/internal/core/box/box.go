@@ -25,6 +25,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
+	"github.com/lowcache/mcp-box/launcher/internal/core/swap"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 )
 
@@ -39,6 +40,7 @@ type Config struct {
 	Audit    audit.Recorder
 	Warnf    audit.Warner
 	Proxy    httpproxy.Config // the host's, which the gate follows
+	Login    swap.Login       // the user's, for a remote server
 	Terminal *wire.Size       // run the command on a terminal of this size
 	Probe    *wire.Probe      // test the sandbox, and run no command
 }
@@ -50,6 +52,7 @@ type Box struct {
 	mask     *mask.Masker
 	mounted  Mounted
 	gate     *gate.Gate
+	swapper  *swap.Swapper
 	hold     *admit.Hold
 	instance Instance
 	hello    wire.Hello
@@ -76,7 +79,7 @@ type Box struct {
 // Masker returns what hides a plan's secrets.
 func Masker(plan *admit.Plan) *mask.Masker {
 	masker := &mask.Masker{}
-	for _, v := range plan.Values() {
+	for _, v := range slices.Concat(plan.Values(), plan.Withheld()) {
 		if v.Secret {
 			masker.Add(v.Name, v.Text)
 		}
@@ -98,7 +101,15 @@ func Start(ctx context.Context, c Config) (*Box, error) {
 			return nil, err
 		}
 	}
+	b.gate = gate.New(b.policy, c.Audit, b.mask, c.Warnf, c.Proxy)
 	var err error
+	b.swapper, err = swap.New(swap.Config{
+		Policy: b.policy, Values: c.Plan.RealValues(), Roots: c.Plan.CA(), Login: c.Login,
+		Gate: b.gate, Audit: c.Audit, Mask: b.mask, Warnf: c.Warnf,
+	})
+	if err != nil {
+		return nil, err
+	}
 	if b.hold, err = c.Plan.Hold(); err != nil {
 		return nil, err
 	}
@@ -109,11 +120,13 @@ func Start(ctx context.Context, c Config) (*Box, error) {
 		b.hold.Release()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	b.gate = gate.New(b.policy, c.Audit, b.mask, c.Warnf, c.Proxy)
 	b.workers.Go(b.readEvents)
 	b.workers.Go(b.sendOrders)
 	b.workers.Go(b.watchFiles)
-	b.workers.Go(func() { b.gateViolation = b.gate.Serve(b.mux) })
+	b.workers.Go(func() {
+		b.gateViolation = b.gate.Serve(b.mux)
+		b.swapper.Close()
+	})
 	return b, nil
 }
 
@@ -158,8 +171,8 @@ func (b *Box) greet() (err error) {
 func (b *Box) startMessage() wire.Start {
 	plan, p := b.config.Plan, b.policy
 	start := wire.Start{
-		Command: plan.Command(), CA: plan.CA(), Pinned: plan.Pinned(), Links: plan.WorkspaceLinks(),
-		Terminal: b.config.Terminal, Probe: b.config.Probe,
+		Command: plan.Command(), CA: slices.Concat(plan.CA(), b.swapper.Issuer()),
+		Pinned: plan.Pinned(), Links: plan.WorkspaceLinks(), Terminal: b.config.Terminal, Probe: b.config.Probe,
 		DNS: p.Network.Value != policy.Bridge, Local: p.Ports(policy.Localhost),
 		Env: []string{"HOME=" + plan.Home(), "MCP_BOX_NETWORK=" + string(p.Reach()), "MCP_BOX_WORKSPACE=none"},
 	}
@@ -181,6 +194,7 @@ func (b *Box) startMessage() wire.Start {
 	for _, v := range plan.Values() {
 		start.Env = append(start.Env, v.Name+"="+v.Text)
 	}
+	start.Env = append(start.Env, b.swapper.StandIns()...)
 	return start
 }
 

@@ -81,7 +81,7 @@ func (d dialer) dial(ctx context.Context, route policy.Host, name string, port u
 	address := net.JoinHostPort(name, strconv.Itoa(int(port)))
 	proxy, err := d.proxy(&url.URL{Scheme: "https", Host: address})
 	if route.Address.IsValid() {
-		address = netip.AddrPortFrom(route.Address, port).String()
+		address = route.Address.String()
 		if proxy != nil { // NO_PROXY may name either
 			proxy, err = d.proxy(&url.URL{Scheme: "https", Host: address})
 		}
@@ -109,6 +109,16 @@ func (d dialer) dial(ctx context.Context, route policy.Host, name string, port u
 	}
 	conn, err = direct.DialContext(ctx, "tcp", address)
 	return conn, false, withoutAddresses(err)
+}
+
+// DialAs connects as a sandbox with this policy could, for the launcher's own requests on a server's behalf.
+func DialAs(ctx context.Context, p policy.Policy, proxy httpproxy.Config, name string, port uint16) (net.Conn, error) {
+	route, granted := p.Route(name, port)
+	if !granted {
+		return nil, notGranted(name, port)
+	}
+	conn, _, err := hostDialer(proxy).dial(ctx, route, name, port)
+	return conn, err
 }
 
 // withoutAddresses drops the host's addresses and resolver from an error, which the sandbox gets to read.

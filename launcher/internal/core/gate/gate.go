@@ -42,7 +42,8 @@ type Gate struct {
 	open   chan struct{} // one for each connection
 	pace   *rate.Limiter
 
-	streams sync.Map // those being handled, as keys
+	streams  sync.Map                  // those being handled, as keys
+	diverted map[string]func(net.Conn) // by host:port
 
 	mu       sync.Mutex
 	failures map[string]string // the last reason, by host:port
@@ -55,6 +56,7 @@ func New(p policy.Policy, log audit.Recorder, masker *mask.Masker, warnf audit.W
 	g := &Gate{
 		audit: log, mask: masker, warnf: warnf, dialer: hostDialer(proxy),
 		open: make(chan struct{}, wire.MaxConnections), pace: rate.NewLimiter(dialsPerSecond, dialBurst),
+		diverted: map[string]func(net.Conn){},
 		failures: map[string]string{}, denied: map[string]bool{}, latest: map[string]time.Time{},
 	}
 	g.SetPolicy(p)
@@ -149,16 +151,24 @@ func (g *Gate) connect(ctx context.Context, stream io.ReadWriteCloser, name stri
 	case <-ctx.Done():
 		return
 	}
-	conn, err := g.dial(ctx, name, port)
-	g.remember(name, port, err)
+	conn, err := g.reach(ctx, name, port)
 	if err != nil {
-		g.deny(name, port, err)
 		_ = wire.Send(stream, wire.Reply{})
 		return
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = wire.Send(stream, wire.Reply{OK: true})
 	wire.Splice(stream, conn)
+}
+
+// Dial connects to a granted host, and records that, or why it could not.
+func (g *Gate) Dial(ctx context.Context, name string, port uint16) (net.Conn, error) {
+	conn, err := g.dial(ctx, name, port)
+	g.remember(name, port, err)
+	if err != nil {
+		g.deny(name, port, err)
+	}
+	return conn, err
 }
 
 func (g *Gate) dial(ctx context.Context, name string, port uint16) (net.Conn, error) {

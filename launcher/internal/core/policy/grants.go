@@ -24,10 +24,12 @@ type Grants struct {
 	AllowGitWrite  bool     `name:"allow-git-write" key:"allow-git-write" help:"Let the server write to .git, and so plant hooks that the host runs."`
 	State          bool     `name:"state" key:"state" help:"Give the server a private HOME that lasts between runs."`
 	Network        string   `name:"network" key:"network" short:"n" placeholder:"MODE" help:"none, public (the web, not the LAN) or bridge (unfiltered)."`
-	AllowHosts     []string `name:"allow-host" key:"allow-hosts" sep:"none" placeholder:"HOST[:PORT]" help:"Reach a host, *.DOMAIN, localhost:PORT or NAME=ADDRESS:PORT."`
+	AllowHosts     []string `name:"allow-host" key:"allow-hosts" sep:"none" placeholder:"HOST[:PORT]" help:"Reach a host, *.DOMAIN, localhost:PORT or NAME[:PORT]=ADDRESS:PORT."`
 	CAFile         string   `name:"ca-file" key:"ca-file" placeholder:"FILE" help:"Also trust the certificates in this PEM file."`
 	Env            []string `name:"env" key:"env" short:"e" sep:"none" placeholder:"KEY[=VALUE]" help:"Set a variable, or pass the caller's through."`
 	Secrets        []string `name:"secret" key:"secrets" sep:"none" placeholder:"KEY=SOURCE" help:"Set a masked variable from env:VAR, file:PATH or cmd:COMMAND."`
+	SecretsFor     []string `name:"secret-for" key:"secrets-for" sep:"none" placeholder:"KEY=HOST[:PORT]" help:"Give the server a stand-in for a secret, and only this host the real value: in Authorization, or add ,header=NAME or ,query=NAME."`
+	Headers        []string `name:"header" key:"headers" sep:"none" placeholder:"'NAME: TEXT'" help:"Send a header to a url: server; $${KEY} in it is a secret, which the gate fills in."`
 	EnvFiles       []string `name:"env-file" key:"env-files" sep:"none" placeholder:"FILE" help:"Read secrets from a file of KEY=VALUE lines."`
 	Profile        string   `name:"profile" key:"profile" placeholder:"NAME" help:"readonly, internet-off, internet-on, dev or trusted."`
 	AllowTools     []string `name:"allow-tool" key:"allow-tools" sep:"none" placeholder:"GLOB" help:"Offer only the tools that match."`

@@ -13,17 +13,18 @@ const Localhost = "localhost"
 
 // Host is one network grant.
 type Host struct {
-	Grant   string     `json:"grant"` // in canonical form
-	From    Source     `json:"from"`
-	Name    string     `json:"-"` // a name, "*.DOMAIN" or "*"
-	Ports   []uint16   `json:"-"`
-	Address netip.Addr `json:"-"` // set if the user gave the name an address
+	Grant string   `json:"grant"` // in canonical form
+	From  Source   `json:"from"`
+	Name  string   `json:"-"` // a name, "*.DOMAIN" or "*"
+	Ports []uint16 `json:"-"`
+	// Address is set if the user gave the name one.
+	Address netip.AddrPort `json:"-"`
 }
 
 func webPorts() []uint16 { return []uint16{80, 443} }
 
 // ParseHost reads NAME, *.DOMAIN or *, each with an optional :PORT, or
-// NAME=ADDRESS:PORT, where an IPv6 address is in brackets. Names are ASCII, so
+// NAME[:PORT]=ADDRESS:PORT, where an IPv6 address is in brackets. Names are ASCII, so
 // that one which a user approves cannot be a look-alike.
 func ParseHost(text string, from Source) (Host, error) {
 	fail := func(format string, args ...any) (Host, error) {
@@ -33,22 +34,23 @@ func ParseHost(text string, from Source) (Host, error) {
 		return fail("is not a host; write only the name, such as api.example.com")
 	}
 	h := Host{From: from, Ports: webPorts()}
-	name, suffix := text, ""
-	if before, after, found := strings.Cut(text, "="); found {
-		target, err := netip.ParseAddrPort(after)
-		if err != nil || target.Port() == 0 || strings.Contains(before, "*") {
+	name, address, aliased := strings.Cut(text, "=")
+	suffix := ""
+	if aliased {
+		target, err := netip.ParseAddrPort(address)
+		if err != nil || target.Port() == 0 || strings.Contains(name, "*") {
 			return fail("is not NAME=ADDRESS:PORT; write one such as db.internal=192.0.2.7:5432")
 		}
-		name, suffix = before, "="+target.String()
-		h.Address, h.Ports = target.Addr(), []uint16{target.Port()}
+		suffix, h.Address, h.Ports = "="+target.String(), target, []uint16{target.Port()}
 	} else if isAddress(text) {
 		return fail("is a bare address, which a sandbox cannot dial; give it a name, as NAME=ADDRESS:PORT")
-	} else if before, after, found := strings.Cut(text, ":"); found {
+	}
+	if before, after, found := strings.Cut(name, ":"); found {
 		port, err := strconv.ParseUint(after, 10, 16)
 		if err != nil || port == 0 {
 			return fail("has a bad port; write one from 1 to 65535")
 		}
-		name, suffix, h.Ports = before, fmt.Sprint(":", port), []uint16{uint16(port)}
+		name, suffix, h.Ports = before, fmt.Sprint(":", port, suffix), []uint16{uint16(port)}
 	}
 
 	h.Name = name
@@ -118,6 +120,14 @@ func (h Host) matches(name string) bool {
 // MayBePrivate is true only for an exact name that the user gave.
 func (h Host) MayBePrivate() bool { return h.From != Label && !strings.HasPrefix(h.Name, "*") }
 
+// IsLoopback reports whether the grant leads to this machine itself.
+func (h Host) IsLoopback() bool {
+	if h.Address.IsValid() {
+		return h.Address.Addr().Unmap().IsLoopback()
+	}
+	return h.Name == Localhost
+}
+
 func (p Policy) hostsFor(name string) (hosts []Host) {
 	all := p.Hosts
 	if p.Network.Value == Public {
@@ -149,6 +159,12 @@ func (p Policy) Route(name string, port uint16) (route Host, granted bool) {
 		}
 	}
 	return route, granted
+}
+
+// Named is Route, for a name that the user gave exactly.
+func (p Policy) Named(name string, port uint16) (Host, bool) {
+	route, granted := p.Route(name, port)
+	return route, granted && route.MayBePrivate()
 }
 
 // Covers reports whether some grants allow all that another does.

@@ -57,6 +57,9 @@ type Policy struct {
 	Hosts          []Host              `json:"allow_hosts"`
 	CAFile         Setting[string]     `json:"ca_file"`
 	Variables      []Variable          `json:"variables"`
+	StandIns       []StandIn           `json:"secrets_for"`
+	Remote         Remote              `json:"-"` // empty unless the server is a url: one
+	Headers        []Header            `json:"headers"`
 	EnvFiles       []Setting[string]   `json:"env_files"`
 	Tools          ToolRules           `json:"tools"`
 	Memory         Setting[int64]      `json:"memory"`
@@ -93,6 +96,8 @@ func Strict() Policy {
 		Hosts:          []Host{},
 		CAFile:         Setting[string]{"", Default},
 		Variables:      []Variable{},
+		StandIns:       []StandIn{},
+		Headers:        []Header{},
 		EnvFiles:       []Setting[string]{},
 		Tools:          ToolRules{},
 		Memory:         Setting[int64]{512 * MiB, Default},
@@ -142,7 +147,8 @@ func (p Policy) Reach() Network {
 func (p Policy) Clone() Policy {
 	p.Mounts, p.Hosts, p.Tools = slices.Clone(p.Mounts), slices.Clone(p.Hosts), slices.Clone(p.Tools)
 	p.Variables, p.EnvFiles, p.Hide = slices.Clone(p.Variables), slices.Clone(p.EnvFiles), slices.Clone(p.Hide)
-	p.With = slices.Clone(p.With)
+	p.With, p.StandIns, p.Headers = slices.Clone(p.With), slices.Clone(p.StandIns), slices.Clone(p.Headers)
+	p.Remote.ForLogin = slices.Clone(p.Remote.ForLogin)
 	for i := range p.Hosts {
 		p.Hosts[i].Ports = slices.Clone(p.Hosts[i].Ports)
 	}

@@ -16,6 +16,7 @@ type Request struct {
 	ServerLabels map[string]string
 	ProjectDir   string // the folder that the client works in, if that is known
 	Code         string // what a local server is part of, to show read-only at its own path
+	URL          string // of a remote server
 	Spec         Grants
 	Flags        Grants
 }
@@ -36,6 +37,9 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 			return p, nil, &GrantError{profile.From, "profile", err}
 		}
 	}
+	if err := r.addRemote(req.URL); err != nil {
+		return p, nil, err
+	}
 	if err := r.applyGrants(req.Spec, Spec); err != nil {
 		return p, nil, err
 	}
@@ -43,6 +47,8 @@ func Resolve(req Request) (p Policy, notes []string, err error) {
 		return p, nil, err
 	}
 	r.denyAliases()
+	r.narrowToRemote()
+	r.placeStandIns()
 	// Its files count as memory that no kill frees, so a full /tmp must leave the guest room to say so.
 	r.TmpSize.Value = min(r.TmpSize.Value, r.Memory.Value/2)
 	if err := cmp.Or(r.addProject(req.ProjectDir), r.addCode(req.Code)); err != nil {
@@ -110,6 +116,8 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 	each("allow-host", g.AllowHosts, r.addHost)
 	each("env", g.Env, r.addVariable(parseEnv))
 	each("secret", g.Secrets, r.addVariable(parseSecret))
+	each("secret-for", g.SecretsFor, r.addStandIn)
+	each("header", g.Headers, r.addHeader)
 	each("allow-tool", g.AllowTools, r.addToolRule(true))
 	each("deny-tool", g.DenyTools, r.addToolRule(false))
 	one("memory", g.Memory, setter(&r.Memory, parseMemory))

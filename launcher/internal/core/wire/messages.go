@@ -8,7 +8,7 @@ import (
 )
 
 // Version changes whenever a launcher and an older guest would disagree.
-const Version = 4
+const Version = 5
 
 // Size limits of one message. Start carries the command, the environment and CA certificates.
 const (
@@ -104,6 +104,8 @@ type Exit struct {
 type Probe struct {
 	Paths []string
 	Hosts []string // to look up
+	// Sought are the values to look for, in the environment that a command would get and in every file.
+	Sought []Fingerprint
 }
 
 // Findings are the results of a Probe.
@@ -114,11 +116,20 @@ type Findings struct {
 	Readable     map[string]bool // likewise
 	Unpinned     []string        // those of Start.Pinned that can be renamed
 	Resolved     []string        // those of Probe.Hosts that have an address
-	Interfaces   []string        // those that are up
+	Search       Search
+	Interfaces   []string // those that are up
 	MachineCPUs  int
 	Memory, Swap int64 // limits in bytes; -1 for none
 	Pids         int64
 	CPUs         float64
+}
+
+// Search is the result of looking for Probe.Sought.
+type Search struct {
+	Found     map[string]string // the first place of each, by its name
+	Variables int
+	Files     int
+	Unread    []string // some of the files that a server could read, and that were not searched
 }
 
 // Op is what a Request asks of the gate.

@@ -103,3 +103,13 @@ func FuzzReceive(f *testing.F) {
 		}
 	})
 }
+
+func FuzzFingerprint(f *testing.F) {
+	f.Add("a secret", []byte("holds a secret"))
+	f.Add("a secret", []byte("a secre"))
+	f.Fuzz(func(t *testing.T, value string, text []byte) {
+		if value != "" && FingerprintOf("KEY", value).IsIn(text) != bytes.Contains(text, []byte(value)) {
+			t.Errorf("%q in %q", value, text)
+		}
+	})
+}

@@ -28,6 +28,7 @@ var (
 	Node   = Image{"node"}
 	Python = Image{"python"}
 	Dev    = Image{"dev"}
+	Remote = Image{"remote"}
 )
 
 type description struct {

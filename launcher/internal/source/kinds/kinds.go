@@ -2,6 +2,7 @@
 package kinds
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/source/npm"
 	"github.com/lowcache/mcp-box/launcher/internal/source/oci"
 	"github.com/lowcache/mcp-box/launcher/internal/source/pypi"
+	"github.com/lowcache/mcp-box/launcher/internal/source/remote"
 	"github.com/lowcache/mcp-box/launcher/internal/source/script"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
@@ -27,11 +29,12 @@ var (
 		"uvx":     pypi.Parse,
 		"script":  script.Parse,
 		"nix":     nix.Parse,
+		"url":     remote.Parse,
 	}
 	baseParsers = map[string]parser{"image": oci.ParseRegistry, "nix": nix.ParseBase}
 )
 
-const forms = "npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF or archive:FILE"
+const forms = "npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF, archive:FILE or url:URL"
 
 // Parse reads a SERVER word. others are further names to suggest for a misspelt one.
 func Parse(word string, others ...string) (source.Source, error) {
@@ -44,6 +47,8 @@ func Parse(word string, others ...string) (source.Source, error) {
 		return nil, fmt.Errorf("%s is a base, not a server; put a server on it, as in shell --base %[1]s", word)
 	case !prefixed && strings.ContainsAny(word, "/.") && word[0] != '@':
 		return nil, fmt.Errorf("there is no server %q; for a file write script:%[1]s, and others are %s", word, forms)
+	case prefix == "http" || prefix == "https":
+		return nil, errors.New("a remote server's address needs a prefix; put url: in front of it")
 	case prefix == "pip" || prefix == "pipx" || prefix == "uv":
 		return nil, fmt.Errorf("%q has no known prefix; write pypi:%s", word, rest)
 	case !prefixed:
@@ -57,7 +62,7 @@ func Parse(word string, others ...string) (source.Source, error) {
 
 func baseNames() []string {
 	return slices.DeleteFunc(bundled.Names(), func(name string) bool {
-		return !bundled.IsBase(name) || name == bundled.Guest.Name
+		return !bundled.IsBase(name) || name == bundled.Guest.Name || name == bundled.Remote.Name
 	})
 }
 

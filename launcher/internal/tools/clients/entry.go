@@ -34,8 +34,13 @@ type Existing struct {
 	EnvFile       string
 	Dir           string // working directory
 	Remote        bool   // reached by URL
-	Disabled      bool
-	Problem       string // why the entry cannot be understood, if so
+	URL           string
+	Headers       map[string]string
+	// HeadersFrom has the headers that the client reads from its own variables, with each as ${NAME}.
+	HeadersFrom map[string]string
+	OwnClient   bool // it names an OAuth client
+	Disabled    bool
+	Problem     string // why the entry cannot be understood, if so
 }
 
 // RunsLauncher reports whether the entry starts mcp-box, or one of the
@@ -132,6 +137,19 @@ func (c Client) existing(name string, value any) Existing {
 		}
 		return texts
 	}
+	table := func(key string, value any) map[string]string {
+		members, ok := value.(map[string]any)
+		if !ok && value != nil {
+			e.Problem = fmt.Sprintf("%q is not one table", key)
+		}
+		texts := map[string]string{}
+		for _, name := range slices.Sorted(maps.Keys(members)) {
+			if members[name] != nil {
+				texts[name] = text(name, members[name])
+			}
+		}
+		return texts
+	}
 
 	command, args, env := fields["command"], fields["args"], fields[c.env()]
 	if old, ok := command.(map[string]any); ok { // Zed's earlier shape
@@ -141,19 +159,25 @@ func (c Client) existing(name string, value any) Existing {
 		command, args = argv[0], argv[1:]
 	}
 	e.Command, e.Args = text("command", command), list("args", args)
-	variables, ok := env.(map[string]any)
-	if !ok && env != nil {
-		e.Problem = fmt.Sprintf("%q is not one table", c.env())
-	}
-	e.Env = map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(variables)) {
-		if variables[key] != nil {
-			e.Env[key] = text(key, variables[key])
-		}
-	}
+	e.Env = table(c.env(), env)
 	e.PassEnv = list("env_vars", fields["env_vars"])
 	e.EnvFile, e.Dir = text("envFile", fields["envFile"]), text("cwd", fields["cwd"])
 	e.Remote = fields["url"] != nil || fields["serverUrl"] != nil || fields["httpUrl"] != nil
+	if e.Remote {
+		e.URL = cmp.Or(text("httpUrl", fields["httpUrl"]), text("url", fields["url"]), text("serverUrl", fields["serverUrl"]))
+		e.Headers, e.HeadersFrom = table("headers", fields["headers"]), table("env_http_headers", fields["env_http_headers"])
+		maps.Copy(e.Headers, table("http_headers", fields["http_headers"]))
+		for name, variable := range e.HeadersFrom {
+			e.HeadersFrom[name] = "${" + variable + "}"
+		}
+		if variable := text("bearer_token_env_var", fields["bearer_token_env_var"]); variable != "" {
+			e.HeadersFrom["Authorization"] = "Bearer ${" + variable + "}"
+		} else if token := text("bearer_token", fields["bearer_token"]); token != "" {
+			e.Headers["Authorization"] = "Bearer " + token
+		}
+		oauth, _ := fields["oauth"].(map[string]any)
+		e.OwnClient = oauth["clientId"] != nil || oauth["client_id"] != nil || fields["auth"] != nil
+	}
 	e.Disabled = fields["enabled"] == false || fields["disabled"] == true
 	return e
 }

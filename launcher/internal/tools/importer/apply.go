@@ -2,6 +2,7 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/tools/entry"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/setup"
+	tryclient "github.com/lowcache/mcp-box/launcher/internal/tools/try"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -59,8 +61,13 @@ func (p *Plan) apply(ctx context.Context, try trial) (r Result, err error) {
 		return r, err
 	}
 	var names []string
-	for _, s := range p.Servers {
-		names = append(names, s.Name)
+	for i, s := range p.Servers {
+		if s.needsLogin {
+			p.Servers[i].Login = setup.LoginAdvice(saved, s.Name)
+			ui.Warnf("%s works only once you have logged in; run %s", s.Name, p.Servers[i].Login)
+		} else {
+			names = append(names, s.Name)
+		}
 	}
 	if err := review.LockAlso(ctx, p.Host, saved, names...); err != nil {
 		return r, err
@@ -82,7 +89,9 @@ func (p *Plan) tryAll(ctx context.Context, try trial, r *Result) (removeSecrets 
 		if s.tools = new(0); err == nil && ctx.Err() == nil {
 			*s.tools, err = try(parsed)
 		}
-		if err != nil {
+		if errors.Is(err, tryclient.ErrLogin) {
+			s.needsLogin, s.tools = true, nil
+		} else if err != nil {
 			undo()
 			r.Failed++
 			p.Skipped = append(p.Skipped, Skipped{s.Entry, "it did not start in a sandbox: " + err.Error()})
@@ -116,6 +125,9 @@ func (p *Plan) clientEntries() (entries []clients.Entry, err error) {
 		parsed, _ := p.parse(s) // name has checked it
 		// The variables are left out, or there would be a warning about each one that the client passes on.
 		parsed.Grants.Env, parsed.Grants.Secrets = nil, nil
+		for _, key := range s.policy().Needed() {
+			parsed.Grants.Secrets = append(parsed.Grants.Secrets, key+"=file:"+setup.SecretFile(s.Name, key))
+		}
 		scope.Spec = &spec.File{Path: p.Spec, Servers: []spec.Server{parsed}}
 		t, err := scope.Lookup(launch.Request{Server: s.Name})
 		if err != nil {

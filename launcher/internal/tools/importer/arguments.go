@@ -72,6 +72,10 @@ func (c *conversion) freeName(flag, value string) string {
 	if flag == "" || looksSecret(flag) {
 		name = map[bool]string{true: "ARG_URL", false: "ARG_VALUE"}[strings.Contains(value, "://")]
 	}
+	return c.unusedName(name)
+}
+
+func (c *conversion) unusedName(name string) string {
 	for n, key := 2, name; ; n, key = n+1, fmt.Sprint(name, "_", n) {
 		if _, inEntry := c.entry.Env[key]; !inEntry && c.secrets[key] == "" && c.Filled[key] == "" {
 			return key

@@ -34,6 +34,7 @@ type Source struct {
 	Project string // the folder that the client starts these servers in, if known
 	Spec    string // an absolute path
 	Host    string // the engine, if --host names one
+	Remote  bool   // convert the client's own remote entries too
 	Covered string // a folder whose local servers are being imported too
 }
 
@@ -56,10 +57,13 @@ type Server struct {
 	Notes []string
 	// Missing means that a file which it needs is not on this machine.
 	Missing bool
+	// Login is the command that it needs before it works, if it needs one.
+	Login string
 
-	secrets setup.Secrets // the values that move to files
-	present bool          // the spec already has it, just so
-	tools   *int          // how many it listed, if it was started
+	secrets    setup.Secrets // the values that move to files
+	needsLogin bool          // before it can list its tools
+	present    bool          // the spec already has it, just so
+	tools      *int          // how many it listed, if it was started
 }
 
 // A conversion is a Server in the making.
@@ -82,9 +86,10 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 	switch {
 	case e.Problem != "":
 		return Server{}, fmt.Errorf("%s; mend the entry", e.Problem)
-	case e.Remote:
-		return Server{}, errors.New("it is a remote server, so nothing runs on this machine")
-	case strings.TrimSpace(e.Command) == "":
+	case e.Remote && !from.Remote:
+		return Server{}, errors.New("it is a remote server, so nothing runs on this machine; " +
+			"for tool rules, a lock and the audit log, add --remote")
+	case !e.Remote && strings.TrimSpace(e.Command) == "":
 		return Server{}, errors.New("it has no command")
 	}
 	c := &conversion{Source: from, entry: e, dir: from.Project, scope: launch.NewScope(from.Host)}
@@ -105,8 +110,12 @@ func Convert(e clients.Existing, from Source) (Server, error) {
 	if c.Missing {
 		check = c.scope.Lookup
 	}
+	grants := c.Grants
+	for key := range c.secrets { // whose files have no name yet
+		grants.Secrets = append(slices.Clip(grants.Secrets), key+"=env:"+key)
+	}
 	_, err := check(launch.Request{
-		Server: c.Server.Server, Grants: c.Grants, Words: c.Args, Exec: c.Exec, ProjectDir: c.Project,
+		Server: c.Server.Server, Grants: grants, Words: c.Args, Exec: c.Exec, ProjectDir: c.Project,
 	})
 	return c.Server, err
 }
@@ -128,6 +137,12 @@ func (c *conversion) choose(server string) error {
 // propose adds the grants that the entry does not spell out, since it never needed any.
 func (c *conversion) propose() {
 	parsed, _ := kinds.Parse(c.Server.Server) // choose has checked it
+	if c.entry.Disabled {
+		c.note("it is disabled in the client, and stays so; --write still starts it once")
+	}
+	if parsed.Describe().URL != "" {
+		return
+	}
 	g, isImage := &c.Grants, parsed.Describe().Kind == "image"
 	known, hadProject := c.known, g.Project != ""
 	known.Env = maps.Clone(known.Env)
@@ -154,16 +169,17 @@ func (c *conversion) propose() {
 	if c.code != "" && exists(c.code+"/.env") && g.EnvFiles == nil {
 		c.note("its .env is hidden; if it reads its settings there, grant them with --env-file")
 	}
-	if c.entry.Disabled {
-		c.note("it is disabled in the client, and stays so; --write still starts it once")
-	}
 	c.grantNamedHosts()
+	c.proposeStandIns()
 	if c.known.Name == "" && g.AllowHosts == nil && g.Network == "" {
 		c.note("it is not in the catalog, so it has no host yet; a call that is refused one says how to grant it")
 	}
 }
 
 func (c *conversion) convert() (err error) {
+	if c.entry.Remote {
+		return c.ownRemote()
+	}
 	if dir := c.expand(c.entry.Dir); dir != "" && dir != projectMark && dir != "." {
 		if c.dir, err = c.hostPath(dir, "its working folder"); err != nil {
 			return err
@@ -193,6 +209,8 @@ func (c *conversion) command(words []string, depth int) error {
 		return c.npx(args[1:], false, depth)
 	case name == "npm", name == "pnpm", name == "yarn":
 		return c.packageScript(args, depth)
+	case name == "mcp-remote":
+		return c.mcpRemote(args)
 	case name == "docker", name == "podman":
 		return c.docker(name, args)
 	case name == "uvx":

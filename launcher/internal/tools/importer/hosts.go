@@ -60,3 +60,18 @@ func (c *conversion) grantNamedHosts() {
 		}
 	}
 }
+
+// proposeStandIns keeps from a known server the tokens that it only sends.
+func (c *conversion) proposeStandIns() {
+	set := setup.Configured{
+		Known: c.known, Grants: c.Grants, Args: c.Args, Secrets: slices.Collect(maps.Keys(c.secrets)), Settings: c.settings,
+	}
+	for _, grant := range c.Grants.Secrets {
+		name, _, _ := strings.Cut(grant, "=")
+		set.Secrets = append(set.Secrets, name)
+	}
+	set.AddEnvFiles(c.scope.Machine)
+	maps.Copy(set.Settings, c.secrets)
+	grants, notes := set.StandIns()
+	c.Grants.SecretsFor, c.Notes = grants, append(c.Notes, notes...)
+}

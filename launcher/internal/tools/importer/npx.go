@@ -77,7 +77,8 @@ func (c *conversion) npx(words []string, npmExec bool, depth int) error {
 		c.Grants.With = packages[1:]
 	}
 	if name == "mcp-remote" {
-		c.note("it cannot open a browser to sign in, so it works only if the remote server takes a token or needs none")
+		c.Grants.Program, c.Grants.With = "", nil
+		return c.mcpRemote(operands[1:])
 	}
 	if err := c.choose("npm:" + pkg); err != nil {
 		return err

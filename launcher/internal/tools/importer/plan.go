@@ -87,6 +87,9 @@ func (p *Plan) name(s Server) (Server, error) {
 		old, present := p.file.Server(name)
 		named := s.named(name)
 		named.Grants.Lazy = !present || old.Grants.Lazy
+		if present && old.Grants.SecretsFor == nil { // it is the same server without them
+			named.Grants.SecretsFor = nil
+		}
 		parsed, err := p.parse(named)
 		if err != nil {
 			return s, err

@@ -48,6 +48,8 @@ func (r Report) rows() (rows [][]string) {
 		verdict := "converts"
 		if s.Tools != nil {
 			verdict = "works, " + ui.Count(*s.Tools, "tool")
+		} else if s.Login != "" {
+			verdict = "needs a login"
 		} else if s.Missing {
 			verdict = "lacks a file"
 		}
@@ -103,7 +105,14 @@ func (r Report) print(p printer) {
 		}
 		p.rows("can reach", s.CanReach...)
 		p.rows("cannot reach", strings.Join(s.CannotReach, ", "))
-		p.rows("secrets", strings.Join(s.Secrets, ", "))
+		names := slices.Clone(s.Secrets)
+		for i, name := range names {
+			if slices.Contains(s.Withheld, name) {
+				names[i] += " (kept outside the sandbox)"
+			}
+		}
+		p.rows("secrets", strings.Join(names, ", "))
+		p.rows("run next", s.Login)
 		p.rows("note", s.Notes...)
 		secrets = secrets || len(s.Secrets) > 0
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/source/kinds"
 )
 
 // Report is a plan as it is shown. Its JSON form is public.
@@ -32,7 +33,9 @@ type ServerReport struct {
 	Server      string   `json:"server"`
 	CanReach    []string `json:"can_reach"`
 	CannotReach []string `json:"cannot_reach"`
-	Secrets     []string `json:"secrets"` // names
+	Secrets     []string `json:"secrets"`          // names
+	Withheld    []string `json:"withheld_secrets"` // those of them that stay outside its sandbox
+	Login       string   `json:"login,omitempty"`  // the command that it needs, with --write
 	Hosts       []string `json:"suggested_hosts"`
 	Notes       []string `json:"notes"`
 	Missing     bool     `json:"missing_files"`
@@ -68,12 +71,18 @@ func (p *Plan) Report(r Result) Report {
 	return report
 }
 
+func (s Server) policy() policy.Policy {
+	parsed, _ := kinds.Parse(s.Server) // Convert has checked both
+	p, _, _ := policy.Resolve(policy.Request{Spec: s.Grants, URL: parsed.Describe().URL})
+	return p
+}
+
 func (s Server) report() ServerReport {
 	r := ServerReport{
-		Entry: s.Entry, Name: s.Name, Server: s.Server, CanReach: []string{}, Secrets: []string{},
+		Entry: s.Entry, Name: s.Name, Server: s.Server, CanReach: []string{}, Secrets: []string{}, Withheld: []string{}, Login: s.Login,
 		Hosts: append([]string{}, s.Hosts...), Notes: append([]string{}, s.Notes...), Missing: s.Missing, Tools: s.tools,
 	}
-	p, _, _ := policy.Resolve(policy.Request{Spec: s.Grants}) // Convert has checked it
+	p := s.policy()
 	if p.Project.Value != "" {
 		r.CanReach = append(r.CanReach, "the project, less its .env files"+
 			map[string]string{"rw": " (read and write)", "ro": " (read-only)"}[p.Project.Value])
@@ -110,6 +119,9 @@ func (s Server) report() ServerReport {
 	for _, v := range p.Variables {
 		if v.Secret {
 			r.Secrets = append(r.Secrets, v.Name)
+		}
+		if v.Secret && p.Withholds(v.Name) {
+			r.Withheld = append(r.Withheld, v.Name)
 		}
 		if v.Kind != policy.Literal && v.Kind != policy.FromFile {
 			r.CanReach = append(r.CanReach, v.Name+", from the client's environment")

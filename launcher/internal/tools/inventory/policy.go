@@ -51,6 +51,12 @@ func PolicyRows(p policy.Policy) [][]string {
 			add("env", v.Name, v.From)
 		}
 	}
+	for _, s := range p.StandIns {
+		add("secret-for", s.String(), s.From)
+	}
+	for _, h := range p.Headers {
+		add("header", h.Name, h.From)
+	}
 	for _, f := range p.EnvFiles {
 		add("env-file", f.Value, f.From)
 	}

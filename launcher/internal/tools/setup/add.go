@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/tools/clients"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/entry"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/review"
+	"github.com/lowcache/mcp-box/launcher/internal/tools/try"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -50,6 +52,9 @@ type Addition struct {
 	Known catalog.Entry // empty unless the catalog has it
 	Files []ClientFile
 	Notes []string
+	// NeedsLogin means that Apply could not list its tools yet. Login is what the user has to run then.
+	NeedsLogin bool
+	Login      string
 
 	request AddRequest
 	scope   launch.Scope
@@ -71,7 +76,8 @@ func PlanAdd(r AddRequest) (a *Addition, err error) {
 	if present && r.Server == a.Entry.Name && r.Grants.Flags() == nil && r.Words == nil {
 		a.Entry, err = specedit.EntryOf(old), a.edit.Before.Approved() // only more clients are wanted
 	} else if err = a.edit.Check(); err == nil {
-		err = a.completeVariables()
+		// An entry that has no stand-ins stays the same server when it is added again.
+		err = a.completeVariables(!present || old.Grants.SecretsFor != nil)
 	}
 	if err != nil {
 		return nil, err
@@ -139,7 +145,7 @@ func (a *Addition) propose() error {
 }
 
 // completeVariables finds what the catalog says that the server cannot do without, and the hosts that its settings name.
-func (a *Addition) completeVariables() error {
+func (a *Addition) completeVariables(withStandIns bool) error {
 	g, name := &a.Entry.Grants, a.Entry.Name
 	for _, key := range slices.Sorted(maps.Keys(a.Known.Settings)) {
 		if v := a.Known.Settings[key]; v.Required && !catalog.Sets(*g, key) && g.EnvFiles == nil {
@@ -164,20 +170,28 @@ func (a *Addition) completeVariables() error {
 		}
 	}
 	g.Secrets = append(g.Secrets, a.secrets.Grants(name)...)
-	a.grantNamedHosts()
-	return nil
+	c := a.configured()
+	a.grantNamedHosts(c.Settings)
+	if withStandIns {
+		c.Grants = *g
+		c.AddEnvFiles(a.scope.Machine)
+		grants, notes := c.StandIns()
+		g.SecretsFor, a.Notes = append(g.SecretsFor, grants...), append(a.Notes, notes...)
+	}
+	return checkStandIns(a.Entry.Server, *g)
 }
 
-func (a *Addition) grantNamedHosts() {
+func (a *Addition) configured() Configured {
 	g, settings := &a.Entry.Grants, maps.Clone(a.secrets)
-	if g.Network != "" && g.Network != string(policy.Public) || g.Profile != "" {
-		return
-	}
+	c := Configured{Known: a.Known, Args: a.Entry.Args, Settings: settings}
 	for i, arg := range a.Entry.Args {
 		settings[fmt.Sprint(i)] = arg
 	}
 	p, _, _ := policy.Resolve(policy.Request{Flags: *g}) // whoever adds the entry reports what is wrong
 	for _, v := range p.Variables {
+		if v.Secret {
+			c.Secrets = append(c.Secrets, v.Name)
+		}
 		if v.Kind == policy.Literal {
 			settings[v.Name] = v.Ref
 		} else if v.Kind == policy.FromFile && settings[v.Name] == "" {
@@ -186,6 +200,14 @@ func (a *Addition) grantNamedHosts() {
 				settings[v.Name] = strings.TrimSpace(text)
 			}
 		}
+	}
+	return c
+}
+
+func (a *Addition) grantNamedHosts(settings map[string]string) {
+	g := &a.Entry.Grants
+	if g.Network != "" && g.Network != string(policy.Public) || g.Profile != "" {
+		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if n, found := HostOfSetting(key, settings); found && n.Alias == "" && !policy.Covers(g.AllowHosts, n.Grant) {
@@ -213,11 +235,15 @@ func (a *Addition) planClient(t *launch.Target, client clients.Client) error {
 	return client.Check(path, []clients.Entry{e})
 }
 
-// Apply starts the server, and only if it lists its tools writes the spec and the clients' files.
+// Apply starts the server, and only if it lists its tools or asks for a login writes the spec and the clients' files.
 func (a *Addition) Apply(ctx context.Context) (tools int, err error) {
 	undo, err := a.secrets.Write(a.Entry.Name)
 	if err == nil {
 		tools, err = Try(ctx, a.request.Host, a.request.Spec, a.server, cmp.Or(a.request.ProjectDir, a.request.Project))
+	}
+	names := []string{a.Entry.Name}
+	if errors.Is(err, try.ErrLogin) {
+		a.NeedsLogin, names, err = true, nil, nil
 	}
 	var saved *spec.File
 	if err == nil {
@@ -227,7 +253,8 @@ func (a *Addition) Apply(ctx context.Context) (tools int, err error) {
 		undo()
 		return 0, fmt.Errorf("%s was not added: %w", a.Entry.Name, err)
 	}
-	if err := review.LockAlso(ctx, a.request.Host, saved, a.Entry.Name); err != nil {
+	a.Login = LoginAdvice(saved, a.Entry.Name)
+	if err := review.LockAlso(ctx, a.request.Host, saved, names...); err != nil {
 		return 0, err
 	}
 	for i, f := range a.Files {

@@ -1,11 +1,14 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
+	"net/textproto"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/lowcache/mcp-box/launcher/internal/config/catalog"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/config/specedit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -18,6 +21,8 @@ import (
 // A Change is what grant would do to one server.
 type Change struct {
 	Added, Removed []string // each a flag with its value
+	// Exposed are the secrets whose real values the server would get from now on.
+	Exposed []string
 	// Live means that all of it reaches the sandboxes that are running.
 	Live bool
 	// Relock means that the lock no longer fits.
@@ -43,11 +48,22 @@ func PlanGrant(scope launch.Scope, name string, given policy.Grants, revoke bool
 	if err != nil {
 		return nil, ui.Usagef("%s %w; mcp-box list shows its grants", name, err)
 	}
+	if revoke && next.EnvFiles == nil { // a secret that has gone needs no stand-in
+		next.SecretsFor = slices.DeleteFunc(slices.Clone(next.SecretsFor), func(grant string) bool {
+			s, _ := policy.ParseStandIn(grant) // the spec's parser has checked it
+			return catalog.Sets(old.Grants, s.Secret) && !catalog.Sets(next, s.Secret)
+		})
+	} else if given.SecretsFor != nil && !revoke {
+		if err := checkStandIns(old.Source.String(), next); err != nil {
+			return nil, err
+		}
+	}
 	if err := c.edit.SetGrants(name, next); err != nil {
 		return nil, ui.Usagef("cannot change %s in %s: %w", name, scope.Spec.Path, err)
 	}
 	before, after := old.WrittenGrants.Lines(), next.Lines()
 	c.Added, c.Removed = without(after, before), without(before, after)
+	c.Exposed = exposed(old.Grants, next)
 	c.Live = !slices.ContainsFunc(slices.Concat(c.Added, c.Removed), func(line string) bool {
 		return !strings.HasPrefix(line, "--allow-host ") && line != "--network public" && line != "--network none"
 	}) && next.Network != string(policy.Bridge) && old.Grants.Network != string(policy.Bridge)
@@ -59,6 +75,18 @@ func PlanGrant(scope launch.Scope, name string, given policy.Grants, revoke bool
 		_, err = scope.Target(launch.Request{Server: name})
 	}
 	return c, err
+}
+
+func exposed(before, after policy.Grants) (names []string) {
+	was, _, _ := policy.Resolve(policy.Request{Spec: before})
+	now, _, _ := policy.Resolve(policy.Request{Spec: after})
+	for _, s := range was.StandIns {
+		stays := catalog.Sets(after, s.Secret) || !catalog.Sets(before, s.Secret) || after.EnvFiles != nil
+		if stays && !now.Withholds(s.Secret) && !slices.Contains(names, s.Secret) {
+			names = append(names, s.Secret)
+		}
+	}
+	return names
 }
 
 func without(lines, others []string) []string {
@@ -117,6 +145,15 @@ func identity(flag, item string) string {
 	switch flag {
 	case "env", "secret":
 		item, _, _ = strings.Cut(item, "=")
+	case "header":
+		if name, _, _ := strings.Cut(item, ":"); name != "" {
+			return textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(name))
+		}
+	case "secret-for":
+		if s, err := policy.ParseStandIn(item); err == nil {
+			s.Port, s.Header, s.Query = cmp.Or(s.Port, 443), "Authorization", ""
+			return s.String()
+		}
 	case "mount":
 		if m, err := policy.ParseMount(item); err == nil {
 			return m.Target

@@ -69,3 +69,12 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 	listed, err := client.Tools(ctx)
 	return len(listed), err
 }
+
+// LoginAdvice is what the user has to run for a server whose trial asked for a login.
+func LoginAdvice(f *spec.File, name string) string {
+	advice := "mcp-box login " + name + f.Flag()
+	if f.Lock != nil {
+		advice += " && mcp-box lock" + f.Flag()
+	}
+	return advice
+}

@@ -36,7 +36,18 @@ type Client struct {
 	meta    object // for the revisions that have no handshake
 	id      int64
 	noTools bool
+	remote  bool
 }
+
+// ErrLogin is among the errors of a remote server that wants a login.
+var ErrLogin = errors.New("a login is needed")
+
+// codeLogin is the bridge's error code for that.
+const codeLogin = 401
+
+type loginError struct{ error }
+
+func (loginError) Is(target error) bool { return target == ErrLogin }
 
 // Connect starts a server and greets it.
 func Connect(ctx context.Context, config session.Config) (*Client, error) {
@@ -48,6 +59,7 @@ func Connect(ctx context.Context, config session.Config) (*Client, error) {
 	out, theirOut := io.Pipe()
 	serving, stop := context.WithCancel(ctx)
 	c := &Client{in: in, answers: make(chan gjson.Result, 1), ended: make(chan struct{}), stop: stop}
+	c.remote = config.Login != nil
 	go func() {
 		defer close(c.ended)
 		s.Serve(serving, session.Client{Conn: rpc.NewConn(theirIn, theirOut), Log: io.Discard, Quiet: true})
@@ -72,6 +84,8 @@ func (c *Client) greet(ctx context.Context) error {
 		c.noTools = !hello.Get("capabilities.tools").Exists()
 		c.send(object{"method": "notifications/initialized"})
 		return nil
+	} else if errors.Is(err, ErrLogin) {
+		return err
 	}
 	const prefix = "io.modelcontextprotocol/"
 	c.meta = object{prefix + "protocolVersion": "2026-07-28", prefix + "clientCapabilities": object{}, prefix + "clientInfo": info}
@@ -129,6 +143,8 @@ func (c *Client) ask(ctx context.Context, method string, params object) (gjson.R
 			case !open:
 				return answer, errors.New("the server ended without an answer; see mcp-box logs")
 			case answer.Get("id").Int() != c.id:
+			case c.remote && answer.Get("error.code").Int() == codeLogin:
+				return answer, loginError{errors.New(strings.TrimPrefix(answer.Get("error.message").Str, "mcp-box: "))}
 			case answer.Get("error").Exists():
 				return answer, errors.New(strings.TrimPrefix(answer.Get("error.message").Str, "mcp-box: "))
 			default:

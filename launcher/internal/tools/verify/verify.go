@@ -30,13 +30,14 @@ type evidence struct {
 	gaps      []string // in the protection, which admit knew of
 	unmatched []string // --hide patterns
 	aliases   []string // other spellings of covered paths
+	sought    []wire.Fingerprint
 }
 
 // Run probes the sandbox that c describes.
 func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
 	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(),
-		aliases: c.Plan.Aliases()}
-	probe := wire.Probe{Paths: c.Plan.Aliases(), Hosts: grantedNames(e.policy)}
+		aliases: c.Plan.Aliases(), sought: sought(c)}
+	probe := wire.Probe{Paths: c.Plan.Aliases(), Hosts: grantedNames(e.policy), Sought: e.sought}
 	for _, m := range e.policy.Mounts {
 		probe.Paths = append(probe.Paths, m.Target)
 	}
@@ -56,7 +57,7 @@ func (e evidence) checks() []Check {
 		e.seccomp(),
 		{"user", user == p.User.Value, user.String()},
 		e.mounts(), e.protected(),
-	}, e.hidden(), []Check{
+	}, e.hidden(), e.secrets(), []Check{
 		e.tmp(), e.interfaces(),
 		e.limit(e.memory(), f.Memory > 0), e.limit(e.pids(), f.Pids > 0), e.limit(e.cpus(), f.CPUs > 0), e.grants(),
 	})
