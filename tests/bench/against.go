@@ -108,6 +108,6 @@ func download() {
 	before := memory(p.cmd.Process.Pid, "VmHWM")
 	get := p.timer("run_command", object{"command": "curl -so /dev/null -w %{size_download} " + host}, fmt.Sprint(megabytes*1_000_000))
 	speed := interleave(5, func() float64 { return megabytes * 1000 / get() })[0]
-	fmt.Printf("| 1 GB through the gate, on loopback | %s | | | 100 MB/s, %s |\n", speed.format("MB/s"), map[bool]string{true: "met", false: "**missed**"}[speed.quantile(0.5) >= 100])
+	fmt.Printf("| 1 GB through the gate, on loopback | %s | | | 100 MB/s, %s |\n", speed.format("MB/s"), verdict(speed.quantile(0.5) >= 100))
 	fmt.Printf("| the launcher's peak memory, before and after 5 GB | %.1f, %.1f MiB | | | |\n", before, memory(p.cmd.Process.Pid, "VmHWM"))
 }

@@ -39,7 +39,7 @@ func main() {
 	}{
 		{"lazy", against, lazyStarts},
 		{"start", against, starts}, {"calls", against, calls}, {"filesystem", against, filesystem}, {"gate", against, download},
-		{"pypi", against, pythonStart},
+		{"stand-in", against, standIns}, {"pypi", against, pythonStart},
 		{"scale", bySize, scale}, {"history", bySize, history},
 	} {
 		if len(os.Args) > 1 && !strings.Contains(group.name, os.Args[1]) {
@@ -94,16 +94,18 @@ func interleave(rounds int, contenders ...func() float64) []series {
 
 // row prints a comparison. A target of zero is none.
 func row(name, unit string, ours, baseline series, target float64) {
-	ratio, verdict := ours.quantile(0.5)/baseline.quantile(0.5), ""
+	ratio, judged := ours.quantile(0.5)/baseline.quantile(0.5), ""
 	if target > 0 {
-		verdict = fmt.Sprintf("%g, %s", target, map[bool]string{true: "met", false: "**missed**"}[ratio <= target])
+		judged = fmt.Sprintf("%g, %s", target, verdict(ratio <= target))
 	}
 	digits := 2
 	if ratio < 0.1 {
 		digits = 3
 	}
-	fmt.Printf("| %s | %s | %s | %.*f | %s |\n", name, ours.format(unit), baseline.format(unit), digits, ratio, verdict)
+	fmt.Printf("| %s | %s | %s | %.*f | %s |\n", name, ours.format(unit), baseline.format(unit), digits, ratio, judged)
 }
+
+func verdict(met bool) string { return map[bool]string{true: "met", false: "**missed**"}[met] }
 
 func millis(f func()) float64 {
 	began := time.Now()

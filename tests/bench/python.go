@@ -51,5 +51,5 @@ func pythonStart() {
 	s := interleave(21, ours, toToolList(uvx, "--offline", "--python", interpreter, "mcp-server-fetch"))
 	more := s[0].quantile(0.5) - s[1].quantile(0.5)
 	fmt.Printf("| a warm `pypi:` start to the tool list, against `uvx` | %s | %s | %+.0f ms | +150 ms, %s |\n",
-		s[0].format("ms"), s[1].format("ms"), more, map[bool]string{true: "met", false: "**missed**"}[more <= 150])
+		s[0].format("ms"), s[1].format("ms"), more, verdict(more <= 150))
 }

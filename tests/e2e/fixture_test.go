@@ -48,6 +48,11 @@ func fixtureMain(args []string) {
 			check(os.WriteFile(os.ExpandEnv(path), append(old, 'x'), 0o644))
 			fmt.Println(len(old) + 1)
 		}
+	case "browse": // the user, who says yes
+		_, err := http.Get(args[1])
+		check(err)
+	case "conform":
+		check(conform(args[1], args[2]))
 	case "fail":
 		fmt.Fprintln(os.Stderr, args[1])
 		os.Exit(3)
