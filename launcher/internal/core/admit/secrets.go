@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -51,7 +52,10 @@ func (d *Draft) ReadValues(ctx context.Context) (values []Value, err error) {
 		}
 		values = append(values, Value{v.Name, text, v.Secret})
 	}
-	for _, v := range values {
+	for i, v := range values {
+		if slices.Contains(d.policy.Needed(), v.Name) { // HTTP drops these, and so may the server
+			values[i].Text = strings.TrimSpace(v.Text)
+		}
 		if len(v.Text) > maxValue || strings.Contains(v.Text, "\x00") {
 			return nil, fmt.Errorf("the value of %s is over %d KiB or is not text; mount it as a file instead",
 				v.Name, maxValue>>10)

@@ -28,6 +28,9 @@ func CheckStandIns(p policy.Policy) (notes []string, err error) {
 	var values []Value
 	for _, v := range p.Variables {
 		values = append(values, Value{Name: v.Name, Secret: v.Secret})
+		if p.Remote.URL != "" && v.Secret && !slices.Contains(p.Needed(), v.Name) {
+			notes = append(notes, fmt.Sprintf("the secret %s is sent nowhere; write ${%[1]s} in a --header, in single quotes", v.Name))
+		}
 	}
 	return notes, checkNeeded(p, values)
 }
@@ -36,7 +39,9 @@ func CheckStandIns(p policy.Policy) (notes []string, err error) {
 func checkNeeded(p policy.Policy, values []Value) error {
 	for _, name := range p.Needed() {
 		isStandIn := slices.ContainsFunc(p.StandIns, func(s policy.StandIn) bool { return s.Secret == name })
-		if !slices.ContainsFunc(values, func(v Value) bool { return v.Name == name && (v.Secret || !isStandIn) }) {
+		if _, key, prefixed := strings.Cut(name, ":"); prefixed {
+			return fmt.Errorf("${%.100s} is not a secret's name; write ${%.100s}, and give that with --secret", name, key)
+		} else if !slices.ContainsFunc(values, func(v Value) bool { return v.Name == name && (v.Secret || !isStandIn) }) {
 			return fmt.Errorf("there is no secret %.100s to send; check the name, or add --secret %.100[1]s=file:PATH", name)
 		}
 	}

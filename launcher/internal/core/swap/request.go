@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -151,9 +152,14 @@ func (x *exchange) recorded(text string, limit int) string {
 }
 
 func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	text := fmt.Sprintf("the sandbox's gate could not reach %s: %s", x.site, x.echoes.inText(err.Error()))
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	text := fmt.Sprintf("the sandbox's gate got no usable answer from %s: %s", x.site, x.echoes.inText(err.Error()))
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		text += "; if a CA of your own signed its certificate, name that with --ca-file"
+	case errors.As(err, new(tls.RecordHeaderError)):
+		text += "; that port does not speak TLS, so try http://"
+	case errors.Is(err, io.EOF) && x.remote != nil && !x.remote.Secure:
+		text += "; if that port speaks TLS, use https://"
 	}
 	if !errors.Is(err, context.Canceled) && !errors.As(err, new(unreachable)) {
 		text = x.complain(audit.Warning, audit.Fields{"kind": "network", "host": x.name, "port": x.port}, text)

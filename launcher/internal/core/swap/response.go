@@ -122,7 +122,7 @@ func (f *frames) Read(p []byte) (int, error) {
 }
 
 func ignoreEOF(err error) error {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

@@ -136,13 +136,18 @@ func TestWhatIsHeldBackTellsNothingOfTheSecret(t *testing.T) {
 }
 
 func TestAStandInHasThePrefixAndTheShape(t *testing.T) {
+	if core := Core(`"QWxhZGRpbjpvcGVu=="`); core != "QWxhZGRpbjpvcGVu" {
+		t.Errorf("a host that drops the quotes or the padding would get %q past the gate", core)
+	}
 	for value, prefix := range map[string]string{
 		"ghp_16C7e42F292c6912E7710c838347Ae178B4a": "ghp_", "github_pat_11ABCDEFG0_abcdefghijklmnop": "github_pat_",
 		"sk_live_51Habcdefghijklmn": "sk_live_", "sk-ant-api03-abcdefgh_ijk": "sk-ant-api03-", "xoxb-123456789-abcdefgh": "xoxb-",
 		"Bearer ntn_123456789abc": "Bearer ntn_", "AIzaSyA-abcdefghijkl": "AIza", "ctx7sk-0a1b2c3d-0000-4000": "ctx7sk-",
 		"fedcba98-7654-4321-8000-0123456789ab": "", "correct-horse-battery": "", "ab-cdef1": "", "12345678": "",
+		`"ghp_16C7e42F292c6912E"`: `"ghp_`, "QWxhZGRpbjpvcGVu==": "",
 	} {
-		got, rest := Split(value)
+		rest := Core(value)
+		got, _, _ := strings.Cut(value, rest)
 		d := disguiseOf(value)
 		if got != prefix || Check(value) != nil || d.fake == rest || !couldStart([]byte(rest[:2]+d.fake[2:]), rest) || len(d.fake) != len(rest) {
 			t.Errorf("%s has the prefix %q and the stand-in %s", value, got, d.fake)

@@ -47,13 +47,15 @@ func Check(secret string) error {
 	return nil
 }
 
-// Split returns the issuer's prefix of a value, which its stand-in shares, and the rest.
-func Split(secret string) (prefix, rest string) {
+// Core returns the part of a value that is secret. Its stand-in shares the issuer's prefix, and any quotes
+// or padding around it, which a host may leave out when it repeats the value.
+func Core(secret string) string {
+	secret = strings.TrimFunc(secret, func(r rune) bool { return alphanumerics(string(r)) == "" })
 	n := len(issuerPrefix().FindString(secret))
 	if len(alphanumerics(secret[n:])) < max(minRandom, len(alphanumerics(secret[:n]))/2) {
 		n = 0
 	}
-	return secret[:n], secret[n:]
+	return secret[n:]
 }
 
 // A disguise is the secret part of a value, and what takes its place. They are equally long.
@@ -62,7 +64,7 @@ type disguise struct{ real, fake string }
 // disguiseOf draws every letter and digit afresh, from the narrowest usual alphabet that has them
 // all. Punctuation stays, so the two have the same shape, and the same length however they are escaped.
 func disguiseOf(secret string) disguise {
-	_, real := Split(secret)
+	real := Core(secret)
 	alphabet := "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	for _, narrower := range []string{alphabet[:16], alphabet[:10]} {
 		if strings.Trim(alphanumerics(real), narrower) == "" {

@@ -152,8 +152,9 @@ func (s *Swapper) StandIns() (variables []string) {
 }
 
 func (s *Swapper) standIn(name string) string {
-	d := s.disguises[name]
-	return strings.TrimSuffix(s.config.Values[name], d.real) + d.fake
+	value, d := s.config.Values[name], s.disguises[name]
+	i := strings.LastIndex(value, d.real)
+	return value[:i] + d.fake + value[i+len(d.real):]
 }
 
 // Issuer returns the CA that the sandbox has to trust, as PEM. It is empty if there is none.

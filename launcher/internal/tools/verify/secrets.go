@@ -15,8 +15,8 @@ import (
 // sought stands for each secret that must be nowhere in the sandbox.
 func sought(c session.Config) (all []wire.Fingerprint) {
 	add := func(name, value string) {
-		if _, rest := swap.Split(value); !mask.TooShort(rest) {
-			all = append(all, wire.FingerprintOf(name, rest))
+		if core := swap.Core(value); !mask.TooShort(core) {
+			all = append(all, wire.FingerprintOf(name, core))
 		}
 	}
 	for _, v := range c.Plan.Withheld() {
