@@ -23,6 +23,7 @@ type bridge struct {
 	endpoint  *url.URL
 	transport http.RoundTripper
 	login     string
+	keyHeader string // where the gate puts a key, if it has one
 	working   sync.WaitGroup
 	turns     chan struct{} // one for each call under way
 	schemas   sync.Map      // of each tool's input, by its name

@@ -30,6 +30,7 @@ const (
 func main() {
 	log.SetFlags(0)
 	gate := flag.String("gate", "", "the HOST:PORT that leads to the server")
+	key := flag.String("key", "", "the header in which the gate sends a key of the user's, if it sends one")
 	login := flag.String("login", "", "the command that logs the user in, if a login would help")
 	flag.Parse()
 	endpoint, err := url.Parse(flag.Arg(0))
@@ -38,7 +39,9 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	newBridge(endpoint, through(*gate), *login, os.Stdout).serve(ctx, os.Stdin)
+	b := newBridge(endpoint, through(*gate), *login, os.Stdout)
+	b.keyHeader = *key
+	b.serve(ctx, os.Stdin)
 }
 
 // through returns a transport that takes every request to one address, without TLS.

@@ -113,6 +113,8 @@ func (b *bridge) explain(m *message, err error) string {
 		text = r.body
 	case isLoginWanted(r) && b.login == "":
 		text += "; check the token in its Authorization header"
+	case isLoginWanted(r) && b.keyHeader != "" && r.challenge == "":
+		text += "; check the key in its " + b.keyHeader + " header"
 	case isLoginWanted(r):
 		command, wants := b.login, "a login"
 		if r.wantsScope() {

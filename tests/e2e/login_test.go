@@ -157,6 +157,52 @@ func TestALoginReachesRunningServersAndSurvivesExpiry(t *testing.T) {
 	equal(t, "files with a token", len(grep(b.home+"/.local", "0a1B2c3D4e")), 0)
 }
 
+func TestALoginThatIsMissingHoldsUpNeitherServeNorLock(t *testing.T) {
+	b := serialBox(t)
+	i := newIssuer(t)
+	b = b.with("BROWSER=" + b.asFixture("browse"))
+	b.run("add", "url:"+i.url+"/mcp", "--name", "far", "--yes").ok()
+	b.run("lock").exits(125, "cannot lock far", "mcp-box login far").lacks("revision").lacks("were listed")
+
+	p := b.connect("serve")
+	equal(t, "the tools before the login", p.tools(), "")
+	p.awaitStderr("mcp-box login far")
+	b.run("login", "far").ok()
+	contains(t, p.line(), "list_changed")
+	eventually(t, time.Minute, "the tools", func() bool { return strings.Contains(p.tools(), "far__greet") })
+	p.close()
+
+	b.run("lock").ok("wrote")
+	b.run("logout", "far").ok()
+	b.run("lock").ok("far keeps the pin that it has", "up to date")
+	b.run("lock", "--check").exits(125, "mcp-box login far")
+}
+
+func TestARemoteServersKeyStaysOutOfTheSpec(t *testing.T) {
+	b := newBox(t)
+	needImage(t, "remote")
+	server := streamable(farServer(""), false)
+	address := "url:http://localhost:" + web(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Api-Key") != realToken {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	add := func(b *box, args ...string) result {
+		return b.run(append([]string{"add", "--name", "far", "--yes"}, args...)...)
+	}
+	add(b, address, "--header", "X-Api-Key: "+realToken).exits(2, "single quotes").lacks(realToken)
+	add(b, address+"?api_key="+realToken).exits(2, "single quotes").lacks(realToken)
+	keyed := []string{address, "--header", "X-Api-Key: ${T}", "--secret", "T=env:T"}
+	add(b.with("T=another-token"), keyed...).exits(125, "check the key in its X-Api-Key header")
+	add(b, keyed...).ok("it was not tried")
+	b.with("T= "+realToken+" ").run("call", "far", "greet", `{"who":"you"}`).prints("hello you")
+	b.run("grant", "far", "--revoke", "--secret", "T", "--yes").fails(2, "revoke that --header too")
+	b.run("grant", "far", "--revoke", "--secret", "T", "--header", "X-Api-Key", "--yes").ok()
+	b.run("check").ok()
+}
+
 func TestALoginOnAnotherMachineWithAGivenClient(t *testing.T) {
 	b := newBox(t)
 	i := newIssuer(t)
@@ -169,6 +215,8 @@ func TestALoginOnAnotherMachineWithAGivenClient(t *testing.T) {
 	forged, err := http.Get(strings.Replace(back, "state=", "state=x", 1))
 	must(t, err)
 	equal(t, "the status for an answer of someone else's", forged.StatusCode, http.StatusBadRequest)
+	p.send(request.URL.String())
+	p.awaitStderr("not the address that this login ended at")
 	p.send(back)
 	equal(t, "the status", p.wait(), 0)
 	equal(t, "what the issuer saw", i.set(func() {}), "mine:read authorization_code")
@@ -284,7 +332,8 @@ func TestConformanceOfTheBridgeAndLogin(t *testing.T) {
 	var failed []string
 	for _, scenario := range regexp.MustCompile(`(?m)^ +- (\S+)`).FindAllStringSubmatch(list, -1) {
 		var out bytes.Buffer
-		cmd := b.program(suite[0], suite[1], "client", "--command", client, "--scenario", scenario[1], "--timeout", "120000")
+		// A scenario may get the port of an earlier one, and must not get its login.
+		cmd := b.with("XDG_STATE_HOME="+t.TempDir()).program(suite[0], suite[1], "client", "--command", client, "--scenario", scenario[1], "--timeout", "120000")
 		cmd.Stdout, cmd.Stderr = &out, &out
 		if cmd.Run() == nil {
 			passed++

@@ -73,6 +73,9 @@ func (c *addCmd) Run(in *invocation) error {
 	}
 	if plan.NeedsLogin {
 		ui.Infof("added %s, which needs a login: run %s, and then %s", name, plan.Login, next)
+		ui.Infof("if it takes a key instead, give that with mcp-box grant %s --header", name)
+	} else if plan.Untried {
+		ui.Infof("added %s; %s", name, next)
 	} else {
 		ui.Infof("added %s, which lists %s; %s", name, ui.Count(tools, "tool"), next)
 	}

@@ -28,7 +28,7 @@ func (c *lockCmd) Run(in *invocation) error {
 		ui.Error(fmt.Errorf("there is no %s; make it with mcp-box lock%s", path, scope.Spec.Flag()))
 		return findings(false)
 	}
-	next, err := review.Survey(in.ctx, scope, c.Update)
+	next, err := review.Survey(in.ctx, scope, c.Update, c.Check)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
@@ -38,11 +39,8 @@ func (f accountFlags) account(in *invocation, secrets ...string) (*launch.Target
 	} else if t.Policy.Remote.URL == "" {
 		return nil, nil, ui.Usagef("only a url: server has a login, and %s is not one; give it a token with --secret", t.Server)
 	}
-	var roots []byte
-	if err = t.Spec.Approved(); err == nil && t.Policy.CAFile.Value != "" {
-		roots, err = t.Machine.Certificates(t.Policy.CAFile.Value)
-	}
-	return t, t.Account(roots), err
+	account, err := t.AccountWithRoots()
+	return t, account, err
 }
 
 type loginCmd struct {
@@ -65,6 +63,10 @@ func (c *loginCmd) Run(in *invocation) error {
 	if c.ClientSecret != "" && c.ClientID == "" {
 		return ui.Usagef("--client-secret belongs to a client; add --client-id")
 	} else if c.ClientSecret != "" {
+		if kind, _, _ := strings.Cut(c.ClientSecret, ":"); !slices.Contains([]string{"env", "file", "cmd"}, kind) {
+			return ui.Usagef("--client-secret takes a source, since a command line is no place for a secret; " +
+				"write env:VAR, file:PATH or cmd:COMMAND")
+		}
 		secrets = []string{secretName + "=" + c.ClientSecret}
 	}
 	t, account, err := c.account(in, secrets...)

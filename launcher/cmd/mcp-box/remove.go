@@ -39,7 +39,8 @@ func (c *removeCmd) Run(in *invocation) error {
 	scope.Lock = nil
 	t, unusable := scope.Lookup(launch.Request{Server: c.Name})
 	if unusable == nil && t.Account(nil).ID() != "" {
-		_, notRevoked, err := t.Account(nil).Logout(in.ctx)
+		account, _ := t.AccountWithRoots() // without them, the tokens are still forgotten
+		_, notRevoked, err := account.Logout(in.ctx)
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 type runCmd struct {
-	Server string `arg:"" help:"A name from the spec, a bundled server, npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF or archive:FILE."`
+	Server string `arg:"" help:"A name from the spec, a bundled server, npm:PACKAGE, pypi:PACKAGE, script:PATH, nix:INSTALLABLE, image:REF, archive:FILE or url:URL."`
 	grantFlags
 	DryRun bool `help:"Print the policy and the nearest docker run line, and start nothing."`
 	jsonFlag

@@ -10,6 +10,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/session/hub"
 	"github.com/lowcache/mcp-box/launcher/internal/session/lazy"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -28,6 +29,8 @@ type Offer struct {
 // A Roster gives clients the servers of a spec, as it was last approved.
 type Roster struct {
 	Offer
+
+	logins map[string]string // as reopen last saw them
 
 	mu      sync.Mutex
 	scope   Scope // which only reopen changes
@@ -56,9 +59,10 @@ func (s Scope) Roster(ctx context.Context, offer Offer) (*Roster, error) {
 	if err := s.Spec.Approved(); err != nil {
 		return nil, err
 	}
+	r.logins = s.logins()
 	go func() {
 		for seen, tick := "", time.Tick(rosterInterval); ctx.Err() == nil; <-tick {
-			if now := r.scope.Spec.Stamp(); now != seen {
+			if now := r.scope.Spec.Stamp() + stamp(state.Path(state.Logins)); now != seen {
 				seen = now
 				r.reopen()
 			}
@@ -90,8 +94,11 @@ func (r *Roster) reopen() {
 		ui.Warnf("the servers stay as they were last approved: %v", err)
 	}
 	names := r.names(next)
-	changed := slices.DeleteFunc(slices.Clone(names),
-		func(name string) bool { return next.Entered(name) == r.scope.Entered(name) })
+	logins := next.logins()
+	changed := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return next.Entered(name) == r.scope.Entered(name) && logins[name] == r.logins[name]
+	})
+	r.logins = logins
 	same := len(changed) == 0 && slices.Equal(names, r.names(r.scope))
 	var updates sync.WaitGroup
 	r.mu.Lock()

@@ -42,7 +42,8 @@ func (c *callback) close() { _ = c.listener.Close() }
 // await returns the first answer that has our nonce. Any page can send the browser here, so all others are passed over.
 func (c *callback) await(ctx context.Context, nonce string, pasted <-chan string) (url.Values, error) {
 	isOurs := func(query url.Values) bool {
-		return subtle.ConstantTimeCompare([]byte(query.Get("state")), []byte(nonce)) == 1
+		isAnswer := query.Get("code") != "" || query.Get("error") != ""
+		return isAnswer && subtle.ConstantTimeCompare([]byte(query.Get("state")), []byte(nonce)) == 1
 	}
 	answers := make(chan url.Values, 1)
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -50,7 +51,10 @@ func (c *callback) await(ctx context.Context, nonce string, pasted <-chan string
 			http.Error(w, "This is not the answer that mcp-box is waiting for.", http.StatusBadRequest)
 			return
 		}
-		const text = "You can close this tab, and go back to mcp-box.\n"
+		text := "You can close this tab, and go back to mcp-box.\n"
+		if r.URL.Query().Get("error") != "" {
+			text = "The login was refused. " + text
+		}
 		w.Header().Set("Content-Length", fmt.Sprint(len(text)))
 		fmt.Fprint(w, text)
 		_ = http.NewResponseController(w).Flush()

@@ -233,6 +233,9 @@ func (r Record) String() string {
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
 	case audit.Request, audit.Response:
 		detail = strings.TrimSpace(fmt.Sprintf("%s %s:%s%s %s", get("method"), get("host"), get("port"), get("path"), get("status")))
+		if secrets := r.Get("secrets").Array(); len(secrets) > 0 && r.Event() == audit.Request {
+			detail += fmt.Sprint(" with ", secrets)
+		}
 	case audit.Denied:
 		what := cmp.Or(get("host"), get("tool"), get("path"))
 		if port := get("port"); port != "" && port != "0" {

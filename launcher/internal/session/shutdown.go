@@ -52,6 +52,7 @@ var (
 	endedByItself = shutdown{first: killing}
 	outputClosed  = shutdown{why: "its output was closed", first: signalling, signal: "SIGPIPE"}
 	clientDeaf    = shutdown{why: "the client stopped listening", signal: "SIGTERM", hurried: true}
+	toolsUnlisted = shutdown{why: "its tools could not be listed", signal: "SIGTERM"}
 	toolsListed   = shutdown{why: "its tools were listed", signal: "SIGTERM"}
 )
 

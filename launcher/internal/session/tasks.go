@@ -60,13 +60,15 @@ func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, e
 	how := toolsListed
 	if ctx.Err() != nil {
 		how = interrupted(ctx)
+	} else if err != nil {
+		how = toolsUnlisted
 	}
 	o := s.shutDown(ctx, how, nil)
 	s.finish(o)
-	if err != nil {
+	if err != nil && c.Login == nil { // a bridge's own end says nothing of its server
 		return nil, fmt.Errorf("%w\n%s", err, s.diagnose(log, o))
 	}
-	return tools, nil
+	return tools, err
 }
 
 // Probed is what the guest found in a sandbox that ran none of the image's code.

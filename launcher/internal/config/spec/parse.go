@@ -75,6 +75,10 @@ func Parse(path string, data []byte) ([]Server, error) {
 }
 
 func (d *document) unknown(e entry, keys []string) {
+	if e.key == "url" {
+		d.failAt(e.line, "there is no key %q; write server: url:URL", e.key)
+		return
+	}
 	d.failAt(e.line, "there is no key %q; did you mean %q?", e.key, ui.Nearest(e.key, keys))
 }
 

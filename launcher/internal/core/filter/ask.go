@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/lowcache/mcp-box/launcher/internal/core/mask"
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 )
 
@@ -36,6 +37,9 @@ func (f *Filter) ask(giveUp <-chan struct{}, method, params string) (gjson.Resul
 			return result, nil
 		}
 		complaint := m.Members.Get("error").Get("message").Str
+		if cause, ofBridge := strings.CutPrefix(complaint, "mcp-box: "); ofBridge {
+			return gjson.Result{}, errors.New(mask.Recorded(f.Mask.String(cause), 1<<10))
+		}
 		return gjson.Result{}, fmt.Errorf("%w %s with: %s", errAnswered, method, f.brief(complaint))
 	case <-giveUp:
 		// It stays pending, so that a late answer does not reach the client.

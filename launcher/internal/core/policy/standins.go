@@ -26,6 +26,8 @@ func ParseStandIn(text string) (s StandIn, err error) {
 	key, rest, found := strings.Cut(text, "=")
 	if !found || CheckName(key) != nil {
 		return s, errors.New("write KEY=HOST, where KEY is the name of a secret")
+	} else if key == "header" || key == "query" {
+		return s, fmt.Errorf("%s= has been parted from its KEY=HOST; put the whole grant in quotes", key)
 	}
 	target, place, placed := strings.Cut(rest, ",")
 	host, err := ParseHost(target, Flag)

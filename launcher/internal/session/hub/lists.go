@@ -123,6 +123,9 @@ func (m *member) fetch(g *greeting, who caller, list protocol.List, l *listing) 
 		} else if failure.LacksEngine() && l.retry == nil { // with no tools, the client has no call to try again
 			l.retry = time.AfterFunc(engineInterval, func() { m.listAgain(who, list, l) })
 		}
+		if list.Key == "tools" && failure.WantsLogin() && !l.failed {
+			m.warnf("its tools are left out: %s", failure.Complaint())
+		}
 		l.known, l.failed = true, failure.Error != ""
 		close(l.fetching)
 	})

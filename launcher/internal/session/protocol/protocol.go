@@ -117,6 +117,12 @@ func (a Answer) LacksEngine() bool {
 	return !a.Refused() && Get(a.Error, "data", "engine").Str == "down"
 }
 
+// CodeLogin is the error code of a bridge whose server wants a login.
+const CodeLogin = 401
+
+// WantsLogin reports whether it has that code.
+func (a Answer) WantsLogin() bool { return gjson.Get(a.Error, "code").Int() == CodeLogin }
+
 // Complaint is the message of an error.
 func (a Answer) Complaint() string {
 	return strings.TrimPrefix(gjson.Get(a.Error, "message").Str, ours)

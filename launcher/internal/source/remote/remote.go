@@ -64,6 +64,9 @@ func (s Server) Resolve(ctx context.Context, env source.Env, r source.Request) (
 	if !r.Policy.HasAuthorization() {
 		command = append(command, "-login", r.LoginCommand)
 	}
+	if i := slices.IndexFunc(r.Policy.Headers, policy.Header.IsSecret); i >= 0 {
+		command = append(command, "-key", r.Policy.Headers[i].Name)
+	}
 	// The guest fills these in, and so a secret is in no record of the command.
 	target := policy.Fill(s.URL, func(key string) string { return "${mcp-box:" + key + "}" })
 	resolved.Command, resolved.Version = slices.Concat(resolved.Command, command, []string{target}), ""

@@ -73,7 +73,7 @@ func (c Client) check(e Entry) error {
 			return fmt.Errorf("entry %q: its name or %s is not UTF-8 text, which a client's file cannot hold", e.Name, what)
 		}
 		if mark := c.Expansion(texts[what]); mark != "" {
-			return fmt.Errorf("entry %q: %s contains %q, which %s would expand; rename it, or put the server in a spec, where text stays as written",
+			return fmt.Errorf("entry %q: %s contains %q, which %s would expand; put the server in a spec with mcp-box add, where text stays as written",
 				e.Name, what, mark, c.Title)
 		}
 	}

@@ -65,6 +65,8 @@ func (p *Plan) apply(ctx context.Context, try trial) (r Result, err error) {
 		if s.needsLogin {
 			p.Servers[i].Login = setup.LoginAdvice(saved, s.Name)
 			ui.Warnf("%s works only once you have logged in; run %s", s.Name, p.Servers[i].Login)
+		} else if s.tools == nil {
+			setup.WarnUntried(saved, s.Name)
 		} else {
 			names = append(names, s.Name)
 		}
@@ -89,8 +91,9 @@ func (p *Plan) tryAll(ctx context.Context, try trial, r *Result) (removeSecrets 
 		if s.tools = new(0); err == nil && ctx.Err() == nil {
 			*s.tools, err = try(parsed)
 		}
-		if errors.Is(err, tryclient.ErrLogin) {
-			s.needsLogin, s.tools = true, nil
+		s.needsLogin = errors.Is(err, tryclient.ErrLogin)
+		if s.needsLogin || errors.Is(err, setup.ErrUntried) {
+			s.tools = nil
 		} else if err != nil {
 			undo()
 			r.Failed++

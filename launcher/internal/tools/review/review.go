@@ -28,7 +28,15 @@ import (
 func Check(c launch.Scope) error {
 	var errs []error
 	for _, s := range c.Spec.Servers {
-		_, err := c.Lookup(launch.Request{Server: s.Name})
+		t, err := c.Lookup(launch.Request{Server: s.Name})
+		if usage, isOwn := errors.AsType[ui.UsageError](err); isOwn {
+			err = fmt.Errorf("%s: %s: %w", c.Spec.Path, s.Name, usage.Unwrap())
+		} else if err == nil {
+			notes, _ := admit.CheckStandIns(t.Policy)
+			for _, note := range notes {
+				ui.Warnf("%s: %s", s.Name, note)
+			}
+		}
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)

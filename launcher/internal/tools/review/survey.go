@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
@@ -19,8 +18,23 @@ import (
 // Survey starts each server of the spec, and returns the lock that describes
 // them now. With update, tags and version ranges are looked up again; without,
 // a package keeps its tree and a tag its digest, so that a second machine agrees.
-func Survey(ctx context.Context, scope launch.Scope, update bool) (*lock.File, error) {
-	return surveyInto(ctx, lock.New(), scope, scope.Spec.Names(), update)
+// Unless strict, a remote server that does not answer keeps the pin that it has.
+func Survey(ctx context.Context, scope launch.Scope, update, strict bool) (*lock.File, error) {
+	next := lock.New()
+	for _, name := range scope.Spec.Names() {
+		err := surveyInto(ctx, next, scope, name, update)
+		if err == nil {
+			continue
+		}
+		// This fails unless the pin still fits the spec.
+		t, unfit := scope.Lookup(launch.Request{Server: name})
+		if strict || ctx.Err() != nil || scope.Lock == nil || unfit != nil || t.Policy.Remote.URL == "" {
+			return nil, err
+		}
+		ui.Warnf("%s keeps the pin that it has: %v", name, errors.Unwrap(err))
+		next.Servers[name] = scope.Lock.Servers[name]
+	}
+	return next, nil
 }
 
 // LockAlso pins the servers that were just added to a spec, if it has a lock.
@@ -31,9 +45,10 @@ func LockAlso(ctx context.Context, engineHost string, f *spec.File, names ...str
 	scope := launch.NewScope(engineHost)
 	scope.Spec = f
 	locked, err := lock.Parse(f.LockPath(), f.Lock)
-	if err == nil {
-		names = slices.DeleteFunc(names, func(name string) bool { return locked.Servers[name].Source != "" })
-		_, err = surveyInto(ctx, locked, scope, names, false)
+	for _, name := range names {
+		if err == nil && locked.Servers[name].Source == "" {
+			err = surveyInto(ctx, locked, scope, name, false)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("the spec was changed, but not its lock; run mcp-box lock: %w", err)
@@ -41,30 +56,28 @@ func LockAlso(ctx context.Context, engineHost string, f *spec.File, names ...str
 	return f.WriteLock(locked.Bytes())
 }
 
-func surveyInto(ctx context.Context, next *lock.File, scope launch.Scope, names []string, update bool) (*lock.File, error) {
+func surveyInto(ctx context.Context, next *lock.File, scope launch.Scope, name string, update bool) error {
 	old := cmp.Or(scope.Lock, lock.New())
 	scope.Lock = nil
 	project, remove, err := scope.ProjectForListing()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer remove()
-	for _, name := range names {
-		t, err := scope.Target(launch.Request{Server: name, ProjectDir: project})
-		if err == nil && update {
-			_, err = t.Fetch(ctx, true)
-		} else if err == nil && old.Servers[name].IsOf(t.AsLocked()) {
-			t.Relock(old.Kept(name))
-		}
-		if err == nil {
-			next.Version = lock.Format
-			next.Servers[name], err = survey(ctx, t)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot lock %s: %w", name, err)
-		}
+	t, err := scope.Target(launch.Request{Server: name, ProjectDir: project})
+	if err == nil && update {
+		_, err = t.Fetch(ctx, true)
+	} else if err == nil && old.Servers[name].IsOf(t.AsLocked()) {
+		t.Relock(old.Kept(name))
 	}
-	return next, nil
+	if err == nil {
+		next.Version = lock.Format
+		next.Servers[name], err = survey(ctx, t)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot lock %s: %w", name, err)
+	}
+	return nil
 }
 
 func survey(ctx context.Context, t *launch.Target) (lock.Server, error) {

@@ -55,6 +55,7 @@ type Addition struct {
 	// NeedsLogin means that Apply could not list its tools yet. Login is what the user has to run then.
 	NeedsLogin bool
 	Login      string
+	Untried    bool // see ErrUntried
 
 	request AddRequest
 	scope   launch.Scope
@@ -124,6 +125,9 @@ func (a *Addition) propose() error {
 	source = source.MapPaths(state.Absolute)
 	a.Entry = specedit.Entry{Server: source.String(), Args: r.Words, Exec: r.Exec, Grants: grants}
 	d := source.Describe()
+	if err := checkNoKeyWrittenOut(d.URL, grants.Headers); err != nil {
+		return err
+	}
 	known, found := catalog.Of(source)
 	switch {
 	case found:
@@ -242,8 +246,9 @@ func (a *Addition) Apply(ctx context.Context) (tools int, err error) {
 		tools, err = Try(ctx, a.request.Host, a.request.Spec, a.server, cmp.Or(a.request.ProjectDir, a.request.Project))
 	}
 	names := []string{a.Entry.Name}
-	if errors.Is(err, try.ErrLogin) {
-		a.NeedsLogin, names, err = true, nil, nil
+	a.NeedsLogin, a.Untried = errors.Is(err, try.ErrLogin), errors.Is(err, ErrUntried)
+	if a.NeedsLogin || a.Untried {
+		names, err = nil, nil
 	}
 	var saved *spec.File
 	if err == nil {
@@ -252,6 +257,9 @@ func (a *Addition) Apply(ctx context.Context) (tools int, err error) {
 	if err != nil {
 		undo()
 		return 0, fmt.Errorf("%s was not added: %w", a.Entry.Name, err)
+	}
+	if a.Untried {
+		WarnUntried(saved, a.Entry.Name)
 	}
 	a.Login = LoginAdvice(saved, a.Entry.Name)
 	if err := review.LockAlso(ctx, a.request.Host, saved, names...); err != nil {

@@ -48,6 +48,9 @@ func PlanGrant(scope launch.Scope, name string, given policy.Grants, revoke bool
 	if err != nil {
 		return nil, ui.Usagef("%s %w; mcp-box list shows its grants", name, err)
 	}
+	if err := checkHeaders(old, given, next, revoke); err != nil {
+		return nil, ui.Usagef("%w", err)
+	}
 	if revoke && next.EnvFiles == nil { // a secret that has gone needs no stand-in
 		next.SecretsFor = slices.DeleteFunc(slices.Clone(next.SecretsFor), func(grant string) bool {
 			s, _ := policy.ParseStandIn(grant) // the spec's parser has checked it
@@ -75,6 +78,19 @@ func PlanGrant(scope launch.Scope, name string, given policy.Grants, revoke bool
 		_, err = scope.Target(launch.Request{Server: name})
 	}
 	return c, err
+}
+
+// checkHeaders refuses a change that would leave a token in the spec, or a ${KEY} without its secret.
+func checkHeaders(old spec.Server, given, next policy.Grants, revoke bool) error {
+	if !revoke {
+		return checkNoKeyWrittenOut("", given.Headers)
+	}
+	for _, key := range policy.Keys(old.Source.Describe().URL + " " + strings.Join(next.Headers, " ")) {
+		if catalog.Sets(old.Grants, key) && !catalog.Sets(next, key) && next.EnvFiles == nil {
+			return fmt.Errorf("a header or the URL of %s has ${%s}; revoke that --header too, or remove the server", old.Name, key)
+		}
+	}
+	return nil
 }
 
 func exposed(before, after policy.Grants) (names []string) {
@@ -123,7 +139,12 @@ func merge(old spec.Server, given, toWrite policy.Grants, revoke bool) (policy.G
 func mergeList(flag string, written, absolute, given, toWrite []string, revoke bool) ([]string, error) {
 	written, absolute = slices.Clone(written), slices.Clone(absolute)
 	for n, item := range given {
-		same := func(old string) bool { return identity(flag, old) == identity(flag, item) }
+		same := func(old string) bool {
+			if flag == "secret-for" && revoke && !strings.Contains(item, ",") { // which means every place on that host
+				old, _, _ = strings.Cut(old, ",")
+			}
+			return identity(flag, old) == identity(flag, item)
+		}
 		i := slices.IndexFunc(absolute, same)
 		if i < 0 && revoke {
 			return nil, fmt.Errorf("has no --%s %s", flag, identity(flag, item))
@@ -151,7 +172,7 @@ func identity(flag, item string) string {
 		}
 	case "secret-for":
 		if s, err := policy.ParseStandIn(item); err == nil {
-			s.Port, s.Header, s.Query = cmp.Or(s.Port, 443), "Authorization", ""
+			s.Port = cmp.Or(s.Port, 443)
 			return s.String()
 		}
 	case "mount":

@@ -2,6 +2,7 @@ package setup
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -147,6 +148,26 @@ func checkStandIns(server string, g policy.Grants) error {
 	}
 	if err != nil {
 		return ui.Usagef("%w", err)
+	}
+	return nil
+}
+
+// checkNoKeyWrittenOut keeps a token out of a spec. A shell puts one there if ${KEY} is in double quotes.
+func checkNoKeyWrittenOut(address string, headers []string) error {
+	const fix = "write ${KEY} there, in single quotes, and add --secret KEY=file:PATH"
+	isKey := func(name, text string) bool {
+		return policy.Header{Name: name}.IsSecret() && len(text) >= 12 && policy.Keys(text) == nil
+	}
+	for _, text := range headers {
+		if h, err := policy.ParseHeader(text); err == nil && isKey(h.Name, h.Text) {
+			return fmt.Errorf("the header %s has no ${KEY}, so its token would be in the spec; %s", h.Name, fix)
+		}
+	}
+	_, query, _ := strings.Cut(address, "?")
+	for parameter := range strings.SplitSeq(query, "&") {
+		if name, value, _ := strings.Cut(parameter, "="); isKey(name, value) {
+			return fmt.Errorf("the URL's %s has no ${KEY}, so its token would be in the spec; %s", name, fix)
+		}
 	}
 	return nil
 }

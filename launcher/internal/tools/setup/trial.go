@@ -3,6 +3,7 @@ package setup
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -10,10 +11,14 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/tools/try"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // standIn is the value of a variable that only the client can give.
 const standIn = "not-known-until-the-client-starts"
+
+// ErrUntried means that a remote server was not asked, since a made-up key would only be turned down.
+var ErrUntried = errors.New("it was not tried, since its key is not known here")
 
 // Try starts a server that is in a spec, or is about to be, and returns how many tools it lists.
 // project is the client's, or empty for a server that will serve many.
@@ -41,13 +46,14 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 		}
 		defer remove()
 	}
-	lookUp := scope.Machine.LookupEnv
+	lookUp, madeUp := scope.Machine.LookupEnv, false
 	scope.Machine.LookupEnv = func(name string) (string, bool) {
 		value, set := lookUp(name)
 		needed := func(word string) bool {
 			return strings.HasSuffix(word, "=env:"+name) || strings.Contains(word, "${mcp-box:"+name+"}")
 		}
 		if value == "" && slices.ContainsFunc(slices.Concat(s.Grants.Secrets, s.Args), needed) {
+			madeUp = true
 			return standIn, true
 		}
 		return value, set
@@ -61,6 +67,9 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 		return 0, err
 	}
 	defer p.Close()
+	if madeUp && t.Policy.Remote.URL != "" {
+		return 0, ErrUntried
+	}
 	client, err := try.Connect(ctx, p.Config)
 	if err != nil {
 		return 0, err
@@ -68,6 +77,15 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 	defer client.Close()
 	listed, err := client.Tools(ctx)
 	return len(listed), err
+}
+
+// WarnUntried is for a server that has been saved after ErrUntried.
+func WarnUntried(f *spec.File, name string) {
+	advice := "mcp-box tools " + name
+	if f.Lock != nil {
+		advice = "mcp-box lock"
+	}
+	ui.Warnf("%s: %v; with its variable set, run %s%s", name, ErrUntried, advice, f.Flag())
 }
 
 // LoginAdvice is what the user has to run for a server whose trial asked for a login.

@@ -17,6 +17,7 @@ import (
 	mcpbox "github.com/lowcache/mcp-box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
+	"github.com/lowcache/mcp-box/launcher/internal/session/protocol"
 )
 
 const (
@@ -32,7 +33,7 @@ type Client struct {
 	in      *io.PipeWriter
 	answers chan gjson.Result
 	ended   chan struct{}
-	stop    context.CancelFunc
+	stop    context.CancelCauseFunc
 	meta    object // for the revisions that have no handshake
 	id      int64
 	noTools bool
@@ -41,9 +42,6 @@ type Client struct {
 
 // ErrLogin is among the errors of a remote server that wants a login.
 var ErrLogin = errors.New("a login is needed")
-
-// codeLogin is the bridge's error code for that.
-const codeLogin = 401
 
 type loginError struct{ error }
 
@@ -57,7 +55,7 @@ func Connect(ctx context.Context, config session.Config) (*Client, error) {
 	}
 	theirIn, in := io.Pipe()
 	out, theirOut := io.Pipe()
-	serving, stop := context.WithCancel(ctx)
+	serving, stop := context.WithCancelCause(ctx)
 	c := &Client{in: in, answers: make(chan gjson.Result, 1), ended: make(chan struct{}), stop: stop}
 	c.remote = config.Login != nil
 	go func() {
@@ -67,7 +65,7 @@ func Connect(ctx context.Context, config session.Config) (*Client, error) {
 	}()
 	go c.read(out)
 	if err := c.greet(ctx); err != nil {
-		stop()
+		stop(errors.New("its handshake failed"))
 		c.Close()
 		return nil, err
 	}
@@ -143,7 +141,7 @@ func (c *Client) ask(ctx context.Context, method string, params object) (gjson.R
 			case !open:
 				return answer, errors.New("the server ended without an answer; see mcp-box logs")
 			case answer.Get("id").Int() != c.id:
-			case c.remote && answer.Get("error.code").Int() == codeLogin:
+			case c.remote && answer.Get("error.code").Int() == protocol.CodeLogin:
 				return answer, loginError{errors.New(strings.TrimPrefix(answer.Get("error.message").Str, "mcp-box: "))}
 			case answer.Get("error").Exists():
 				return answer, errors.New(strings.TrimPrefix(answer.Get("error.message").Str, "mcp-box: "))
@@ -184,5 +182,5 @@ func (c *Client) Call(ctx context.Context, tool string, arguments json.RawMessag
 func (c *Client) Close() {
 	_ = c.in.Close()
 	<-c.ended
-	c.stop()
+	c.stop(nil)
 }
