@@ -99,6 +99,8 @@ func (b *Box) sandboxDied(exit Exit) Outcome {
 			policy.FormatSize(b.policy.Memory.Value))}
 	case exit.EngineDown:
 		return Failure("the engine stopped while the sandbox was running; start it again")
+	case exit.Status == 0: // Podman can remove a container before it has read the status
+		return Failure("the sandbox was killed or cut off, and the engine does not say why; check it with mcp-box doctor")
 	case strings.Contains(exit.Stderr, "failed to create new OS thread"):
 		return Failure(limitText(wire.LimitPids, b.policy))
 	case b.OwnKernel():
