@@ -37,7 +37,7 @@ func NewClaim() (*Claim, error) {
 }
 
 func claim(id string, file *os.File) (*Claim, error) {
-	err := flock(file, unix.LOCK_EX)
+	err := Flock(file, unix.LOCK_EX)
 	if _, gone := os.Lstat(file.Name()); err == nil && gone != nil {
 		err = ErrBusy
 	}

@@ -23,21 +23,22 @@ import (
 
 // The folders inside Dir.
 const (
-	Audit    = "audit"    // one log for each sandbox
-	Live     = "live"     // one locked file for each sandbox that has a launcher
-	Lazy     = "lazy"     // one named pipe for each session that can sleep
-	Answers  = "answers"  // what servers said in their handshakes and listings
-	Locks    = "locks"    // one file for each thing that is being fetched
-	Allowed  = "allowed"  // hashes of the specs that the user has approved
-	Archives = "archives" // which image each archive was loaded as
-	Packages = "npm"      // installed package trees
-	Python   = "pypi"     // installed Python environments
-	Portable = "portable" // bundled servers, as they run on another base
-	Projects = "projects" // which folder each script was found in
-	Backups  = "backups"  // of the clients' files in projects
-	Written  = "written"  // the folders that sandboxes could write
-	Logins   = "logins"   // the user's tokens for remote servers
-	Servers  = "servers"  // the HOME of each server that has --state
+	Audit     = "audit"     // one log for each sandbox
+	Live      = "live"      // one locked file for each sandbox that has a launcher
+	Lazy      = "lazy"      // one named pipe for each session that can sleep
+	Answers   = "answers"   // what servers said in their handshakes and listings
+	Locks     = "locks"     // one file for each thing that is being fetched
+	Allowed   = "allowed"   // hashes of the specs that the user has approved
+	Archives  = "archives"  // which image each archive was loaded as
+	Packages  = "npm"       // installed package trees
+	Python    = "pypi"      // installed Python environments
+	Portable  = "portable"  // bundled servers, as they run on another base
+	Projects  = "projects"  // which folder each script was found in
+	Backups   = "backups"   // of the clients' files in projects
+	Written   = "written"   // the folders that sandboxes could write
+	Snapshots = "snapshots" // of writable folders, for undo
+	Logins    = "logins"    // the user's tokens for remote servers
+	Servers   = "servers"   // the HOME of each server that has --state
 )
 
 // Home returns the caller's home folder, also when a client has stripped HOME.
@@ -161,7 +162,7 @@ func TryLock(name string, shared bool) (*os.File, error) {
 	if shared {
 		how = unix.LOCK_SH
 	}
-	if err := flock(file, how); err != nil {
+	if err := Flock(file, how); err != nil {
 		_ = file.Close()
 		return nil, err
 	}
@@ -182,7 +183,8 @@ func Lock(ctx context.Context, name string, shared bool) (*os.File, error) {
 	}
 }
 
-func flock(file *os.File, how int) error {
+// Flock takes a lock on a file, or returns ErrBusy.
+func Flock(file *os.File, how int) error {
 	err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return ErrBusy

@@ -9,8 +9,11 @@ import (
 // A session that may have no container has a named pipe, by which ps finds it and stop reaches it.
 // Unlike a signal, that cannot go to the wrong process.
 
-// OnStop calls stop when someone asks for that, until the claim is released.
-func (c *Claim) OnStop(stop func()) (err error) {
+// What can be asked of it.
+const askStop, askSleep = '\n', 's'
+
+// OnStop calls stop or sleep when someone asks for that, until the claim is released.
+func (c *Claim) OnStop(stop, sleep func()) (err error) {
 	if err := os.MkdirAll(Path(Lazy), 0o700); err != nil {
 		return err
 	}
@@ -23,8 +26,13 @@ func (c *Claim) OnStop(stop func()) (err error) {
 	}
 	c.bell = bell
 	go func() {
-		if n, _ := bell.Read(make([]byte, 1)); n > 0 {
-			stop()
+		for asked := make([]byte, 1); ; sleep() {
+			if n, _ := bell.Read(asked); n == 0 {
+				return
+			} else if asked[0] != askSleep {
+				stop()
+				return
+			}
 		}
 	}()
 	return nil
@@ -34,12 +42,17 @@ func (c *Claim) OnStop(stop func()) (err error) {
 func Stoppable() []string { return List(Path(Lazy)) }
 
 // AskToStop reports whether a session was there to hear it.
-func AskToStop(id string) bool {
+func AskToStop(id string) bool { return ask(id, askStop) }
+
+// AskToSleep has a session end its sandbox, unless that is busy. The next request starts another.
+func AskToSleep(id string) bool { return ask(id, askSleep) }
+
+func ask(id string, what byte) bool {
 	bell, err := os.OpenFile(Path(Lazy, Slug(id)), os.O_WRONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return false
 	}
 	defer bell.Close()
-	_, err = bell.WriteString("\n")
+	_, err = bell.Write([]byte{what})
 	return err == nil
 }

@@ -21,6 +21,7 @@ const (
 	Start    = "start"
 	Call     = "call"
 	Result   = "result"
+	Changes  = "changes"
 	Connect  = "connect"
 	Request  = "request"
 	Response = "response"

@@ -22,6 +22,7 @@ type Grants struct {
 	Hide           []string `name:"hide" key:"hide" sep:"none" placeholder:"GLOB" help:"Keep the matching paths in a mounted folder from being read or changed; ** is any depth, and !GLOB shows one."`
 	UnsafeMount    bool     `name:"unsafe-mount" key:"unsafe-mount" help:"Mount a path that is normally refused. This is audited."`
 	AllowGitWrite  bool     `name:"allow-git-write" key:"allow-git-write" help:"Let the server write to .git, and so plant hooks that the host runs."`
+	Undo           bool     `name:"undo" key:"undo" help:"Snapshot the writable folders around each call, for diff and undo."`
 	State          bool     `name:"state" key:"state" help:"Give the server a private HOME that lasts between runs."`
 	Network        string   `name:"network" key:"network" short:"n" placeholder:"MODE" help:"none, public (the web, not the LAN) or bridge (unfiltered)."`
 	AllowHosts     []string `name:"allow-host" key:"allow-hosts" sep:"none" placeholder:"HOST[:PORT]" help:"Reach a host, *.DOMAIN, localhost:PORT or NAME[:PORT]=ADDRESS:PORT."`

@@ -76,6 +76,8 @@ type Policy struct {
 	// The session reads these two. They say when a sandbox runs, and grant nothing.
 	Lazy Setting[bool]    `json:"lazy"`
 	Idle Setting[float64] `json:"idle_seconds"`
+	// The session reads this too.
+	Undo Setting[bool] `json:"undo"`
 }
 
 // IdleTime is how long a sandbox stays without a request, or 0 if there is no limit.
@@ -112,6 +114,7 @@ func Strict() Policy {
 		Program:        Setting[string]{"", Default},
 		Lazy:           Setting[bool]{false, Default},
 		Idle:           Setting[float64]{0, Default},
+		Undo:           Setting[bool]{false, Default},
 	}
 }
 

@@ -188,7 +188,7 @@ func FuzzSizesReadAsDockerReadsThem(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		want, refused := units.RAMInBytes(text)
 		valid := refused == nil && utf8.ValidString(text) && want >= MiB && want <= 16*TiB
-		got, err := parseSize(text, MiB)
+		got, err := ParseSize(text, MiB)
 		if valid && (got != want || FormatSize(got) != units.CustomSize("%.4g%s", float64(want), 1024, []string{"", "k", "m", "g", "t"})) {
 			t.Errorf("%q is %d (%s), %v; want %d", text, got, FormatSize(got), err, want)
 		}

@@ -145,6 +145,7 @@ func (r *resolver) applyGrants(g Grants, from Source) error {
 		}
 	}
 	turnOn(&r.State, g.State)
+	turnOn(&r.Undo, g.Undo)
 	turnOn(&r.Lazy, g.Lazy || g.Idle != "")
 	turnOn(&r.UnsafeMount, g.UnsafeMount)
 	turnOn(&r.InstallScripts, g.InstallScripts)

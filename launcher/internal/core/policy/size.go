@@ -17,9 +17,9 @@ const (
 // sizeUnits are the letters for the powers of 1024, from the first.
 const sizeUnits = "kmgtp"
 
-// parseSize reads a size as Docker does: a number, then perhaps a space, and a
+// ParseSize reads a size as Docker does: a number, then perhaps a space, and a
 // unit such as m, MB or MiB. All units are powers of 1024.
-func parseSize(s string, least int64) (int64, error) {
+func ParseSize(s string, least int64) (int64, error) {
 	digits := strings.TrimRight(strings.ToLower(s), sizeUnits+"ib")
 	unit := strings.ToLower(s)[len(digits):]
 	size, err := strconv.ParseFloat(strings.TrimSuffix(digits, " "), 64)

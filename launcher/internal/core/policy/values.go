@@ -14,8 +14,8 @@ const (
 	minPids   = 16
 )
 
-func parseMemory(s string) (int64, error)  { return parseSize(s, minMemory) }
-func parseTmpSize(s string) (int64, error) { return parseSize(s, MiB) }
+func parseMemory(s string) (int64, error)  { return ParseSize(s, minMemory) }
+func parseTmpSize(s string) (int64, error) { return ParseSize(s, MiB) }
 
 func parseCPUs(s string) (float64, error) {
 	n, err := strconv.ParseFloat(s, 64)

@@ -144,10 +144,18 @@ func (s *Server) openJournal(asleep bool) (err error) {
 		_ = s.journal.Record(audit.Sleep,
 			audit.Fields{"launcher": mcpbox.Version(), "cause": "no request has needed a sandbox yet"})
 	}
-	if err := s.journal.OnStop(func() { s.stop(stopped) }); err != nil {
+	if err := s.journal.OnStop(func() { s.stop(stopped) }, s.makeWayForUndo); err != nil {
 		s.Label.Warnf("ps and stop cannot see this session while it sleeps: %v", err)
 	}
 	return nil
+}
+
+func (s *Server) makeWayForUndo() {
+	s.locked(func() {
+		if s.life != nil && s.life.dispensable() {
+			s.life.retire("the user took changes to its files back, with mcp-box undo")
+		}
+	})
 }
 
 // Refresh takes up a change to the server's entry in the spec. It ends the sandbox, and has the client list again.
