@@ -157,6 +157,7 @@ in
     runtime = optional types.nonEmptyStr "runsc" "Another of the engine's runtimes.";
     installScripts = flag "Whether to run a package's install scripts, or build it from source, in a sandbox.";
 
+    undo = flag "Whether to snapshot the writable folders around each call, for `mcp-box diff` and `undo`.";
     lazy = flag "Whether to start no sandbox until a request needs one, and a new one after it dies.";
     idle = optional (text ''time such as "90s" or "10m"'' (
       matches "([0-9]+(\\.[0-9]+)?(ms|s|m|h))+"

@@ -227,8 +227,19 @@ func (r Record) String() string {
 		detail = fmt.Sprintf("image %.19s, network %s", get("image"), get("policy.network.value"))
 	case audit.Call:
 		detail = get("tool") + " " + get("arguments")
+		if r.Get("call").Exists() {
+			detail = get("call") + ": " + detail
+		}
+	case audit.Changes:
+		detail = "by call " + get("call")
+		if r.Get("between").Bool() {
+			detail = "between calls"
+		} else if r.Get("undo_of").Exists() {
+			detail = "to take back " + get("undo_of")
+		}
+		detail += r.changes()
 	case audit.Result:
-		detail = fmt.Sprintf("%s %s in %s ms", get("tool"), get("outcome"), get("duration_ms"))
+		detail = fmt.Sprintf("%s %s in %s ms", get("tool"), get("outcome"), get("duration_ms")) + r.changes()
 	case audit.Connect:
 		detail = fmt.Sprintf("%s:%s at %s", get("host"), get("port"), get("address"))
 	case audit.Request, audit.Response:
@@ -251,6 +262,26 @@ func (r Record) String() string {
 	}
 	when := r.Get("time").Time().Local().Format("2006-01-02 15:04:05.000")
 	return fmt.Sprintf("%s  %s  %s  %-8s  %s", when, get("id"), Who(get("server"), get("token")), r.Event(), detail)
+}
+
+// changes names the first few paths of each list.
+func (r Record) changes() (text string) {
+	shown := 0
+	for _, verb := range []string{"added", "changed", "deleted"} {
+		var paths []string
+		for _, p := range r.Get(verb).Array() {
+			if len(paths) < 3 {
+				paths, shown = append(paths, p.Str), shown+1
+			}
+		}
+		if paths != nil {
+			text += "; " + verb + " " + strings.Join(paths, ", ")
+		}
+	}
+	if more := int(r.Get("paths").Int()) - shown; more > 0 {
+		text += fmt.Sprintf("; and %d more", more)
+	}
+	return text
 }
 
 // Who names a server for people, with the token that it runs for, if any.

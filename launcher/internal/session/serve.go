@@ -12,6 +12,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/filter"
 	"github.com/lowcache/mcp-box/launcher/internal/core/rpc"
+	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 )
 
 // Client is the MCP client of a session.
@@ -27,6 +28,7 @@ type Client struct {
 // A link carries messages between a client and a filter.
 type link struct {
 	filter     *filter.Filter
+	snapshots  *snapshot.Recorder // may be nil
 	output     *sink
 	inputEnded atomic.Bool
 	writing    atomic.Bool // to the client
@@ -36,8 +38,8 @@ type link struct {
 	gaveUp    bool // on an answer
 }
 
-func connect(client Client, f *filter.Filter) *link {
-	l := &link{filter: f, output: newSink(), drained: make(chan struct{})}
+func connect(client Client, f *filter.Filter, snapshots *snapshot.Recorder) *link {
+	l := &link{filter: f, snapshots: snapshots, output: newSink(), drained: make(chan struct{})}
 	go func() {
 		for m, err := f.Receive(); err == nil; m, err = f.Receive() {
 			l.writing.Store(true)
@@ -70,13 +72,13 @@ func connect(client Client, f *filter.Filter) *link {
 // It reports whether it was the former.
 func (l *link) drain(patience, forReader time.Duration) bool {
 	seen, moved, began := l.filter.Progress(), time.Now(), time.Now()
-	for !l.inputEnded.Load() || l.filter.OwesAnswers() {
+	for !l.inputEnded.Load() || l.filter.OwesAnswers() || l.snapshots.Busy() {
 		// While the client is slow to read, the server's next answer cannot be seen.
 		if idle := time.Since(moved); idle > patience && (!l.writing.Load() || idle > forReader) {
 			return false
 		}
 		time.Sleep(5 * time.Millisecond)
-		if now := l.filter.Progress(); now != seen && time.Since(began) < limits.wholeDrain {
+		if now := l.filter.Progress(); (now != seen || l.snapshots.Busy()) && time.Since(began) < limits.wholeDrain {
 			seen, moved = now, time.Now()
 		}
 	}
@@ -90,9 +92,9 @@ func (s *Session) Serve(ctx context.Context, client Client) int { return s.Run(c
 // Run is Serve with the whole outcome.
 func (s *Session) Run(ctx context.Context, client Client) box.Outcome {
 	log := s.followLog(client.Log)
-	server := s.box.Connect(log.stray(), s.explainCall)
+	server := s.box.Connect(log.stray(), s.explainCall, s.tracker())
 	defer server.Close()
-	l, delivered := connect(client, server), Background(server.Flush)
+	l, delivered := connect(client, server, s.snapshots), Background(server.Flush)
 
 	how, cutOff := endedByItself, false
 	select {
@@ -153,7 +155,7 @@ func (s *Session) Run(ctx context.Context, client Client) box.Outcome {
 func Refuse(client Client, cause error) {
 	refusing := filter.Refusing(cause)
 	defer refusing.Close()
-	l := connect(client, refusing)
+	l := connect(client, refusing, nil)
 	Within(4*limits.firstRequest, Background(func() { // even if the client keeps asking
 		l.drain(limits.firstRequest, 0)
 		refusing.Flush()

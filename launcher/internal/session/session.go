@@ -21,6 +21,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
+	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
@@ -36,11 +37,17 @@ type Config struct {
 	// Unneeded are hosts that the server asks for and works without, such as those for telemetry.
 	Unneeded []string
 
+	// IsCommand means that the sandbox's whole life counts as one call, for undo.
+	IsCommand bool
+	// SaveFirst means that a call is already waiting, so the server need not start before the first snapshot.
+	SaveFirst bool
+
 	Label Label
 	// Journal, if set, is one that earlier sandboxes may have used. The caller closes it.
 	Journal *Journal
 
-	probe *wire.Probe
+	probe  *wire.Probe
+	survey bool
 }
 
 // A Declaration is a server's place in a spec.
@@ -58,6 +65,9 @@ type Session struct {
 	journal *Journal
 	box     *box.Box
 	mask    *mask.Masker
+
+	snapshots  *snapshot.Recorder // nil without --undo
+	endCommand func(answered bool) audit.Fields
 
 	endExposure   func()
 	refusedWrites sync.Map // the flags that have been recorded, as keys
@@ -121,13 +131,22 @@ func (s *Session) startBox(ctx context.Context) error {
 	for i, word := range command {
 		command[i] = mask.Recorded(s.mask.String(word), 1<<10)
 	}
+	folders := s.foldersToSave()
+	recorded, err := snapshot.LockFolders(ctx, folders, true) // an undo there goes first, or else finds us in the log
+	if err != nil {
+		return err
+	}
 	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
-	err := s.journal.Record(audit.Start, audit.Fields{
+	err = s.journal.Record(audit.Start, audit.Fields{
 		"launcher": mcpbox.Version(), "engine": engine.Address, "guest": engine.Guest,
 		"image": image.ID, "digests": append([]string{}, image.Digests...),
 		"command": command, "policy": s.config.Plan.Policy(),
 		"spec": s.config.Spec.Path, "unneeded_hosts": append([]string{}, s.config.Unneeded...),
 	})
+	recorded()
+	if err == nil && len(folders) > 0 {
+		err = s.startSnapshots(ctx, folders, command)
+	}
 	if err != nil {
 		return err
 	}
@@ -144,6 +163,8 @@ func (s *Session) startBox(ctx context.Context) error {
 	})
 	if err != nil {
 		s.endExposure()
+	} else if s.snapshots != nil {
+		s.snapshots.Started()
 	}
 	return err
 }
@@ -164,6 +185,9 @@ func (s *Session) kill(why string) box.Outcome {
 	s.unfollow()
 	o := s.box.Kill(why, limits.exit)
 	s.endExposure()
+	if s.snapshots != nil {
+		s.snapshots.Gone()
+	}
 	return o
 }
 
@@ -171,6 +195,7 @@ func (s *Session) kill(why string) box.Outcome {
 func (s *Session) finish(o box.Outcome) { s.close(audit.Fields{"cause": o.Cause, "status": o.Status}) }
 
 func (s *Session) close(last audit.Fields) {
+	s.closeSnapshots()
 	if s.config.Journal == nil {
 		s.journal.Close(last)
 	}

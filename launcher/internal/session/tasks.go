@@ -49,6 +49,7 @@ func (h *head) Write(p []byte) (int, error) {
 
 // Survey starts a server, and returns its tools as it lists them in one era.
 func Survey(ctx context.Context, c Config, era filter.Era) (map[string]string, error) {
+	c.survey = true
 	s, err := Start(ctx, c)
 	if err != nil {
 		return nil, err

@@ -45,6 +45,7 @@
         "with" = [ "extra@1" ];
         program = "other";
         lazy = true;
+        undo = true;
         idle = "1m30s";
       };
       known = {

@@ -51,6 +51,7 @@ servers:
     with: [more@1]
     program: other
     lazy: true
+    undo: true
     idle: 10m
   shell:
 `
@@ -70,7 +71,7 @@ func describe(t *testing.T, text string) string {
 
 func TestEveryKey(t *testing.T) {
 	t.Setenv("HOME", "/home/me")
-	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --project ro --mount /home/me/docs:/docs --hide **/.env --unsafe-mount --allow-git-write --state " +
+	const want = "all npm:demo [--port 8080 1.10 a b] true [--workspace /p/my é:ro --project ro --mount /home/me/docs:/docs --hide **/.env --unsafe-mount --allow-git-write --undo --state " +
 		"--network public --allow-host *:81 --ca-file /p/ca.pem --env PORT=010 --env PASSED --secret TOKEN=file:/p/token " +
 		"--secret-for TOKEN=a.test,query=key --header X-Key: ${TOKEN} --env-file /p/.env --profile dev " +
 		"--allow-tool read_* --deny-tool read_key --memory 1g --cpus 0.5 --pids 99 --user 5:6 --runtime runsc --install-scripts " +

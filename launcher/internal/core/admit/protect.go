@@ -49,6 +49,11 @@ func protectedNames(level policy.Protection) []string {
 	return slices.Concat(gitNames, otherNames)
 }
 
+// IsProtectedName reports whether the host executes what has this name, wherever it lies.
+func IsProtectedName(name string) bool {
+	return slices.Contains(protectedNames(policy.ProtectAll), strings.ToLower(name))
+}
+
 // The verdicts on a writable mount of something that is protected wherever it lies in a mounted folder.
 const (
 	insideGit       policy.Verdict = "git"

@@ -206,10 +206,10 @@ func (b *Box) warn(kind, text string) error {
 
 // Connect treats the command as an MCP server, and returns the way to it, with
 // the plan's rules applied. stray gets its output that is not JSON-RPC.
-func (b *Box) Connect(stray io.Writer, explain filter.Explainer) *filter.Filter {
+func (b *Box) Connect(stray io.Writer, explain filter.Explainer, tracker filter.Tracker) *filter.Filter {
 	return filter.New(filter.Config{
 		Audit: b.config.Audit, Warnf: b.config.Warnf, Mask: b.mask, Stray: stray, Intact: b.Intact, Explain: explain,
-		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts,
+		Rules: b.policy.Tools, Pinned: b.config.Plan.Tools(), Mounts: b.policy.Mounts, Tracker: tracker,
 	}, rpc.NewConn(b.Stdout(), b.stdio))
 }
 

@@ -12,9 +12,9 @@ import (
 
 const maxBacklog = 4 * rpc.MaxLine // bytes
 
-// A backlog holds the client's lines that wait under a lock. There a call waits
-// for the server to list its tools, which a busy server does only once it is
-// free, and later lines keep their place behind that call.
+// A backlog holds the client's lines that wait. Under a lock a call waits for the server to
+// list its tools, which a busy server does only once it is free; with a Tracker it waits for
+// a snapshot. Later lines keep their place behind that call.
 type backlog struct {
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -23,9 +23,9 @@ type backlog struct {
 	requests map[string]*clientMessage // by rpc.IDKey
 }
 
-// forwardUnderLock lets nothing wait that the server may need in order to become
+// forwardInTurn lets nothing wait that the server may need in order to become
 // free: answers to its own requests, and cancellations. Nor does a ping wait.
-func (f *Filter) forwardUnderLock(line clientLine) {
+func (f *Filter) forwardInTurn(line clientLine) {
 	hasCall := slices.ContainsFunc(line.members, func(m *clientMessage) bool { return m.is(rpc.MethodCall) })
 	isPing := !line.batch && line.members[0].is("ping")
 	if isPing || !hasCall && f.backlog.empty() {
@@ -37,7 +37,7 @@ func (f *Filter) forwardUnderLock(line clientLine) {
 	case len(waiting.members) == 0:
 	case f.backlog.full(): // To stop reading would hold up the cancellations behind it.
 		for _, m := range waiting.members {
-			m.turnedAway = errors.New("too much is waiting for the server to list its tools; let it answer first")
+			m.turnedAway = errors.New("too much is waiting for the server; let it answer first")
 		}
 		f.forward(waiting)
 	case f.backlog.add(waiting):
@@ -82,8 +82,14 @@ func (f *Filter) workOffBacklog() {
 	for more := true; more; more = f.backlog.dropFirst() {
 		line := f.backlog.first()
 		for _, m := range line.members {
-			if m.is(rpc.MethodCall) && !m.wasCancelled() && !f.decideByName(m.tool()).Refused() {
+			if !m.is(rpc.MethodCall) || m.wasCancelled() || f.decideByName(m.tool()).Refused() {
+				continue
+			}
+			if f.Pinned != nil {
 				m.againstLock = f.checkDrift(m)
+			}
+			if f.Tracker != nil {
+				m.untracked = f.Tracker.Prepare()
 			}
 		}
 		f.forward(line)

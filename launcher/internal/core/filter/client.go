@@ -33,8 +33,9 @@ type clientMessage struct {
 	params    rpc.Object
 	malformed error
 
-	// These are used under a lock; see backlog.
+	// These are used if it waits; see backlog.
 	againstLock policy.Decision
+	untracked   error
 	cancelled   chan struct{}
 	turnedAway  error
 }
@@ -55,8 +56,8 @@ func (f *Filter) Send(m rpc.Message) error {
 	switch {
 	case err != nil:
 		f.tellClient(rpc.AsLine(f.reject(rpc.Envelope{}, rpc.CodeParse, err.Error()+"; send one JSON-RPC message a line")))
-	case f.Pinned != nil:
-		f.forwardUnderLock(line)
+	case f.Pinned != nil || f.Tracker != nil:
+		f.forwardInTurn(line)
 	default:
 		f.forward(line)
 	}
@@ -150,7 +151,7 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 		f.backlog.cancel(m.params.Get("requestId"))
 		f.recordResult(f.take(m.params.Get("requestId")), "cancelled")
 	case m.is(rpc.MethodCall):
-		if code, err := f.admitCall(m); code == codeToolError && m.ID.Exists() {
+		if code, err := f.admitCall(m, q); code == codeToolError && m.ID.Exists() {
 			return "", rpc.ToolErrorReply(m.ID.Raw, err.Error())
 		} else if err != nil {
 			return refuse(code, err)
@@ -167,6 +168,8 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 			f.recordResult(q, "unanswered")
 			return refuse(rpc.CodeInternal, err)
 		}
+	} else if q.endTracking != nil {
+		q.endTracking(false)
 	}
 	return m.Members.With(m.Raw, "params", func(original gjson.Result) string {
 		return m.params.With(original.Raw, "inputResponses", f.mapInputResponses)
@@ -174,7 +177,7 @@ func (f *Filter) fromClient(m *clientMessage) (pass, reply string) {
 }
 
 // admitCall records a tool call, and returns the client's error if it may not go ahead.
-func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
+func (f *Filter) admitCall(m *clientMessage, q *request) (code int, err error) {
 	decision := f.decideByName(m.tool())
 	if err := f.failed(); err != nil {
 		decision = policy.Refuse(serverGone, err.Error())
@@ -185,8 +188,14 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 		decision = policy.Refuse(carriesMask, "its arguments hold the mask "+mark)
 	}
 	fields := f.callFields(m)
+	if f.Tracker != nil && !decision.Refused() {
+		decision = f.track(m, q, fields)
+	}
 	if !decision.Refused() {
 		if err := f.Audit.Record(audit.Call, fields); err != nil {
+			if q.endTracking != nil {
+				q.endTracking(true)
+			}
 			return rpc.CodeInternal, fmt.Errorf("the call was refused because %w", err)
 		}
 		return 0, nil
@@ -200,11 +209,27 @@ func (f *Filter) admitCall(m *clientMessage) (code int, err error) {
 		return codeToolError, fmt.Errorf("the call was not made: %s, which stands where a secret was hidden from you, "+
 			"and would be used in its place. Leave that text as it is: edit other lines, and do not rewrite the "+
 			"whole file. A command can read the secret from the variable of that name", decision.Reason)
+	case notTracked:
+		return codeToolError, fmt.Errorf("the call was not made: %s. Only the user can mend that", decision.Reason)
 	case notChecked:
 		return rpc.CodeInternal, fmt.Errorf("the tool %q was %s", f.brief(m.tool()), decision.Reason)
 	}
 	// To the protocol, a hidden tool is an unknown one.
 	return rpc.CodeInvalidParams, fmt.Errorf("the tool %q is not available: it is %s", f.brief(m.tool()), decision.Reason)
+}
+
+const notTracked policy.Verdict = "not-tracked"
+
+func (f *Filter) track(m *clientMessage, q *request, fields audit.Fields) policy.Decision {
+	number, err := 0, m.untracked
+	if err == nil {
+		number, q.endTracking, err = f.Tracker.Begin(f.brief(m.tool()), fmt.Sprint(fields["arguments"]))
+	}
+	if err != nil {
+		return policy.Refuse(notTracked, err.Error())
+	}
+	fields["call"] = number
+	return policy.Allow()
 }
 
 func (f *Filter) callFields(m *clientMessage) audit.Fields {

@@ -8,6 +8,7 @@ package filter
 import (
 	"errors"
 	"io"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,15 @@ type Config struct {
 	Intact  func() error
 	Stray   io.Writer // gets server output that is not JSON-RPC
 	Explain Explainer // may be nil
+	Tracker Tracker   // may be nil
+}
+
+// A Tracker finds what each tool call changes in files. An error from it refuses the call.
+type Tracker interface {
+	// Prepare comes before Begin, and may take long.
+	Prepare() error
+	// Begin numbers a call that is about to pass. end gives what to add to the record of its result.
+	Begin(tool, arguments string) (number int, end func(answered bool) audit.Fields, err error)
 }
 
 // An Explainer returns a note on what the sandbox refused during a tool call, or "".
@@ -73,6 +83,7 @@ type request struct {
 	rawID, method, tool string
 	arguments           string
 	sent                time.Time
+	endTracking         func(answered bool) audit.Fields
 	answer              chan rpc.Envelope // set if the filter itself asked
 }
 
@@ -176,12 +187,17 @@ func (f *Filter) take(id gjson.Result) *request {
 // recordResult records how a tool call ended. It has run by now, so a failure to
 // record cannot refuse it; it refuses the next one.
 func (f *Filter) recordResult(q *request, outcome string) {
-	if q != nil && q.method == rpc.MethodCall {
-		_ = f.Audit.Record(audit.Result, audit.Fields{
-			"request": f.brief(q.rawID), "tool": f.brief(q.tool), "outcome": outcome,
-			"duration_ms": float64(time.Since(q.sent).Microseconds()) / 1000,
-		})
+	if q == nil || q.method != rpc.MethodCall {
+		return
 	}
+	fields := audit.Fields{
+		"request": f.brief(q.rawID), "tool": f.brief(q.tool), "outcome": outcome,
+		"duration_ms": float64(time.Since(q.sent).Microseconds()) / 1000,
+	}
+	if q.endTracking != nil {
+		maps.Copy(fields, q.endTracking(outcome != "cancelled"))
+	}
+	_ = f.Audit.Record(audit.Result, fields)
 }
 
 // brief fits a name or an id for a record or a message.

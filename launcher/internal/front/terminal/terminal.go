@@ -28,7 +28,7 @@ func Size() *wire.Size {
 
 // Run runs a command until it exits, and returns the exit status.
 func Run(ctx context.Context, c session.Config) (int, error) {
-	c.Terminal = Size()
+	c.Terminal, c.IsCommand = Size(), true
 	s, err := session.Start(ctx, c)
 	if err != nil {
 		return 0, err

@@ -165,6 +165,7 @@ func (l *life) run(pause time.Duration) (o box.Outcome, err error) {
 	}
 	defer admitted.Release()
 	admitted.Journal, admitted.Label = s.journal, s.Label
+	_, admitted.SaveFirst = l.wanted()
 	started, err := session.Start(l.ctx, admitted.Config)
 	if err != nil {
 		return o, err

@@ -38,6 +38,7 @@ func PolicyRows(p policy.Policy) [][]string {
 		add("hide", glob.Value, glob.From)
 	}
 	when("unsafe-mount", p.UnsafeMount, "refusals are overridden")
+	when("undo", p.Undo, "snapshots around each call")
 	add("protect", string(p.Protect.Value), p.Protect.From)
 	add("network", string(p.Network.Value), p.Network.From)
 	for _, h := range p.Hosts {
