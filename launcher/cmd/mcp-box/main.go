@@ -45,6 +45,8 @@ type CLI struct {
 	Serve serveCmd `cmd:"" group:"use" help:"Put a spec's servers behind one endpoint, on stdio or HTTP."`
 
 	Logs    logsCmd    `cmd:"" group:"watch" help:"Show the audit log of one sandbox, or of the recent ones."`
+	Diff    diffCmd    `cmd:"" group:"watch" help:"Show what a server changed in files, call by call."`
+	Undo    undoCmd    `cmd:"" group:"watch" help:"Take back what a server changed in files."`
 	Ps      psCmd      `cmd:"" group:"watch" help:"List the running sandboxes, and the sleeping sessions."`
 	Inspect inspectCmd `cmd:"" group:"watch" help:"Show a sandbox's policy, and what the engine applied."`
 	Stop    stopCmd    `cmd:"" group:"watch" help:"End sandboxes and their sessions."`
@@ -56,7 +58,7 @@ type CLI struct {
 
 	Doctor     doctorCmd     `cmd:"" group:"keep" help:"Check the engine, Nix, the images and the state folder."`
 	Build      buildCmd      `cmd:"" group:"keep" help:"Build, pull or install a server afresh."`
-	Prune      pruneCmd      `cmd:"" group:"keep" help:"Remove unused images, volumes and packages."`
+	Prune      pruneCmd      `cmd:"" group:"keep" help:"Remove unused images, volumes and packages, and old snapshots."`
 	Completion completionCmd `cmd:"" group:"keep" help:"Print the completion script for bash, zsh or fish."`
 	Version    versionCmd    `cmd:"" group:"keep" help:"Print the version."`
 	Help       helpCmd       `cmd:"" group:"keep" help:"Show help for a command."`

@@ -9,11 +9,14 @@ import (
 	"strings"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
+	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
+	"github.com/lowcache/mcp-box/launcher/internal/ui"
 )
 
 // The statuses of a Finding. Only a Problem stops sandboxes from running.
@@ -49,7 +52,7 @@ func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
 	} else {
 		findings = append(engineFindings(e, info), images(ctx, e))
 	}
-	return append(findings, nixTool(ctx), stateFolder(), defaultSpec())
+	return append(findings, nixTool(ctx), stateFolder(), snapshots(), defaultSpec())
 }
 
 func engineFindings(e *docker.Engine, info docker.Info) []Finding {
@@ -138,6 +141,26 @@ func stateFolder() Finding {
 		return Finding{"state", Warning, state.Dir() + " can be written by others", "chmod 700 " + state.Dir()}
 	}
 	return Finding{"state", OK, state.Dir(), ""}
+}
+
+func snapshots() Finding {
+	limits, err := snapshot.ReadLimits()
+	if err != nil {
+		f := failed("snapshots", err)
+		f.Status = Warning // only servers with --undo mind
+		return f
+	}
+	f := Finding{"snapshots", OK, fmt.Sprintf("%s in %s, kept to %v",
+		policy.FormatSize(snapshot.Used()), ui.Count(len(snapshot.List()), "session"), limits), ""}
+	folder := state.Path(state.Snapshots)
+	info, err := os.Stat(folder)
+	if free, reserve := snapshot.Free(); free <= reserve {
+		f.Status, f.Fix = Warning, "make room, or remove them with mcp-box prune --snapshots"
+		f.Detail += fmt.Sprintf("; the disk has %s free, so calls that need one are refused", policy.FormatSize(free))
+	} else if err == nil && info.Mode().Perm()&0o077 != 0 {
+		f.Status, f.Detail, f.Fix = Warning, f.Detail+"; others may read them", "chmod 700 "+folder
+	}
+	return f
 }
 
 func defaultSpec() Finding {

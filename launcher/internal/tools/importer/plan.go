@@ -79,6 +79,7 @@ func (p *Plan) name(s Server) (Server, error) {
 		first = s.Entry
 	}
 	clash := ""
+	undo, undoNote := setup.ProposeUndo(s.Grants)
 	for attempt := 0; ; attempt++ {
 		name := first
 		if attempt > 0 {
@@ -87,6 +88,7 @@ func (p *Plan) name(s Server) (Server, error) {
 		old, present := p.file.Server(name)
 		named := s.named(name)
 		named.Grants.Lazy = !present || old.Grants.Lazy
+		named.Grants.Undo = !present && undo || old.Grants.Undo
 		if present && old.Grants.SecretsFor == nil { // it is the same server without them
 			named.Grants.SecretsFor = nil
 		}
@@ -106,6 +108,9 @@ func (p *Plan) name(s Server) (Server, error) {
 		default:
 			if named.present = present; clash != "" {
 				named.Notes = append([]string{fmt.Sprintf("it is called %s in the spec: %s", name, clash)}, named.Notes...)
+			}
+			if undoNote != "" && !present {
+				named.Notes = append(named.Notes, undoNote)
 			}
 			return named, nil
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
+	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
 	"github.com/lowcache/mcp-box/launcher/internal/source/nix"
@@ -25,10 +26,12 @@ import (
 
 // Options say what goes besides the unused.
 type Options struct {
-	All     bool          // also what this launcher and the spec would use, unless it is running
-	LogsAge time.Duration // audit logs older than this; none if zero
-	States  []string      // the state of these servers
-	DryRun  bool
+	All       bool            // also what this launcher and the spec would use, unless it is running
+	LogsAge   time.Duration   // audit logs and snapshots older than this; none if zero
+	Snapshots bool            // all of them, but for running sessions'
+	States    []string        // the state of these servers
+	Undo      snapshot.Limits // the store's
+	DryRun    bool
 }
 
 // Item is one thing that was removed.
@@ -81,7 +84,16 @@ func Run(ctx context.Context, c launch.Scope, o Options) ([]Item, error) {
 		p.remove("state", dir, func() error { return state.RemoveAll(dir) })
 	}
 	p.logs()
+	p.snapshots(ctx)
 	return p.removed, errors.Join(append(p.errs, err)...)
+}
+
+func (p *pruner) snapshots(ctx context.Context) {
+	ids, err := snapshot.Collect(ctx, snapshot.Collection{OlderThan: p.LogsAge, All: p.Snapshots, DryRun: p.DryRun, Limits: p.Undo})
+	for _, id := range ids {
+		p.removed = append(p.removed, Item{"snapshots", id})
+	}
+	p.errs = append(p.errs, err)
 }
 
 // wanted returns the image IDs, volumes and package trees to keep.

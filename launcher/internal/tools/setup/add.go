@@ -84,6 +84,13 @@ func PlanAdd(r AddRequest) (a *Addition, err error) {
 		return nil, err
 	}
 	a.Entry.Grants.Lazy = a.Entry.Grants.Lazy || !present || old.Grants.Lazy
+	a.Entry.Grants.Undo = a.Entry.Grants.Undo || old.Grants.Undo
+	if !present && !a.Entry.Grants.Undo {
+		var note string
+		if a.Entry.Grants.Undo, note = ProposeUndo(a.Entry.Grants); note != "" {
+			a.Notes = append(a.Notes, note)
+		}
+	}
 	if a.Entry = Portable(a.Entry, r.Spec); present && !a.Entry.Equal(specedit.EntryOf(old)) {
 		return nil, ui.Usagef("%s already has a different server called %s; change it with mcp-box grant, "+
 			"or give this one a --name", r.Spec, a.Entry.Name)

@@ -31,6 +31,7 @@ func Try(ctx context.Context, engineHost, specPath string, s spec.Server, projec
 	}
 	request := launch.Request{Server: s.Source.String(), Grants: s.Grants, Words: s.Args, Exec: s.Exec, MCP: true}
 	request.Grants.State = false // which is kept under the name that it does not have yet
+	request.Grants.Undo = false  // since nothing is called
 	if _, present := scope.Spec.Server(s.Name); present {
 		request = launch.Request{Server: s.Name, MCP: true}
 		if scope.Lock != nil && scope.Lock.Servers[s.Name].Source == "" { // an interrupted run has yet to pin it
