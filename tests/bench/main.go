@@ -40,6 +40,7 @@ func main() {
 		{"lazy", against, lazyStarts},
 		{"start", against, starts}, {"calls", against, calls}, {"filesystem", against, filesystem}, {"gate", against, download},
 		{"stand-in", against, standIns}, {"pypi", against, pythonStart},
+		{"undo", against, undo},
 		{"scale", bySize, scale}, {"history", bySize, history},
 	} {
 		if len(os.Args) > 1 && !strings.Contains(group.name, os.Args[1]) {

@@ -205,6 +205,13 @@ func TestNixFileDecidesTheContainer(t *testing.T) {
 	equal(t, "images that went", strings.Count(listed, `"image"`), 2)
 	run().prints("public\n99").lacks("building")
 
+	b.run("call", "sqlite", "-w", "w", "--undo", "create_table", `{"query":"CREATE TABLE t(x)"}`).ok()
+	b.run("prune", "--undo-size", "1g", "--undo-age", "7d").ok("kept to 1g and 7d").lacks("removed  snapshots")
+	b.run("prune", "--snapshots", "--dry-run").ok("would remove  snapshots")
+	b.run("diff").ok("db.sqlite")
+	b.run("prune", "--snapshots").ok("removed  snapshots")
+	equal(t, "copies of the database", len(grep(b.state("snapshots"), "SQLite format")), 0)
+
 	p := b.connect("run", "sqlite")
 	b.run("prune", "--all", "--older-than", "1ms").ok("removed  log")
 	equal(t, "logs of running sandboxes", len(b.logFiles()), 1)

@@ -145,12 +145,12 @@ func TestLockingAFolderDoesNotUncoverIt(t *testing.T) {
 	}
 }
 
-func TestAFileSystemThatIgnoresCaseIsNotPassedAsProtected(t *testing.T) {
-	b := newBox(t)
+func (b *box) mountExFAT(name string) string {
+	t := b.t
 	onlyOnDocker(t)
 	needLimits(t)
 	mkfs, mount := needProgram(t, "mkfs.exfat"), needProgram(t, "mount.exfat-fuse")
-	image, dir := b.write("disk", strings.Repeat("\x00", 8<<20)), b.mkdir("w")
+	image, dir := b.write("disk", strings.Repeat("\x00", 8<<20)), b.mkdir(name)
 	must(t, exec.Command(mkfs, image).Run())
 	device, err := asRoot("losetup", "--find", "--show", image).Output()
 	need(t, err == nil, "root, and a loop device")
@@ -158,6 +158,12 @@ func TestAFileSystemThatIgnoresCaseIsNotPassedAsProtected(t *testing.T) {
 	uid, gid := b.ids()
 	must(t, asRoot(mount, "-o", fmt.Sprintf("allow_other,uid=%d,gid=%d", uid, gid), strings.TrimSpace(string(device)), dir).Run())
 	t.Cleanup(func() { _ = asRoot("umount", "--lazy", dir).Run() })
+	return dir
+}
+
+func TestAFileSystemThatIgnoresCaseIsNotPassedAsProtected(t *testing.T) {
+	b := newBox(t)
+	dir := b.mountExFAT("w")
 	for _, name := range []string{".mcp.json", "get.sh"} {
 		must(t, os.WriteFile(dir+"/"+name, []byte("echo a-token-value"), 0o644))
 	}
