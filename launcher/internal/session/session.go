@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -126,15 +127,17 @@ func (s *Session) followSpec() (stop func()) {
 	return sync.OnceFunc(func() { close(stopped); <-done })
 }
 
-func (s *Session) startBox(ctx context.Context) error {
+func (s *Session) startBox(ctx context.Context) (err error) {
 	command := append([]string{}, s.config.Plan.Command()...)
 	for i, word := range command {
 		command[i] = mask.Recorded(s.mask.String(word), 1<<10)
 	}
 	folders := s.foldersToSave()
-	recorded, err := snapshot.LockFolders(ctx, folders, true) // an undo there goes first, or else finds us in the log
-	if err != nil {
-		return err
+	var turn *os.File
+	if len(s.config.Plan.Exposures()) > 0 { // an undo goes first, or else finds us in the log
+		if turn, err = snapshot.LockUndo(ctx, true); err != nil {
+			return err
+		}
 	}
 	image, engine := s.config.Plan.Image(), s.config.Backend.Traits()
 	err = s.journal.Record(audit.Start, audit.Fields{
@@ -143,7 +146,7 @@ func (s *Session) startBox(ctx context.Context) error {
 		"command": command, "policy": s.config.Plan.Policy(),
 		"spec": s.config.Spec.Path, "unneeded_hosts": append([]string{}, s.config.Unneeded...),
 	})
-	recorded()
+	_ = turn.Close()
 	if err == nil && len(folders) > 0 {
 		err = s.startSnapshots(ctx, folders, command)
 	}

@@ -33,6 +33,9 @@ func (s *Session) foldersToSave() (folders []admit.Exposure) {
 			s.config.Label.Warnf("--undo does not cover %s, which holds the snapshots themselves", m.Source)
 		}
 	}
+	if folders == nil && p.Undo.From == policy.Flag {
+		s.config.Label.Warnf("--undo has nothing to save, since no folder is writable")
+	}
 	return folders
 }
 

@@ -21,11 +21,12 @@ type Collection struct {
 	All       bool
 	DryRun    bool
 
-	wanted int64 // bytes to make room for
+	unasked bool  // by the user
+	wanted  int64 // bytes to make room for
 }
 
 // Collect removes the oldest sessions until the store is within its limits, and the objects that no other needs.
-// It never removes a session that is running or asleep, so no server can push its own changes out.
+// It never removes a session that is running or asleep.
 func Collect(ctx context.Context, c Collection) (removed []string, err error) {
 	if _, err := os.Stat(storePath()); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -74,7 +75,7 @@ func listObjects() map[Hash]int64 {
 func (k *keeper) choose(c Collection) (others []string, err error) {
 	var ended []Stored
 	for _, stored := range List() {
-		if !state.Claimed(stored.ID) {
+		if !state.Claimed(stored.ID) && (!c.unasked || !stored.isPrecious(min(precious, c.Limits.Age()))) {
 			ended = append(ended, stored)
 		} else if _, err := k.keep(stored, 1<<62); err != nil {
 			return nil, err
@@ -95,7 +96,7 @@ func (k *keeper) choose(c Collection) (others []string, err error) {
 	}
 	for _, stored := range ended {
 		fits := false
-		if others == nil && !c.All && time.Since(stored.Written) < age {
+		if !c.All && time.Since(stored.Written) < age {
 			if fits, err = k.keep(stored, most); err != nil {
 				return nil, err
 			}
@@ -105,6 +106,23 @@ func (k *keeper) choose(c Collection) (others []string, err error) {
 		}
 	}
 	return others, nil
+}
+
+// precious is how long a session's changes stay whatever room is wanted, so that no server can push its own out.
+const precious = 24 * time.Hour
+
+func (stored Stored) isPrecious(age time.Duration) bool {
+	if time.Since(stored.Written) > age {
+		return false
+	}
+	s, err := Read(stored.ID)
+	return err == nil && s.UndoOf == "" && (s.Unfinished != nil || slices.ContainsFunc(s.Steps, func(step Step) bool {
+		if step.Between && s.calls == 0 {
+			return false
+		}
+		changes, _ := step.Changes()
+		return len(changes) > 0
+	}))
 }
 
 // keep marks a session's objects, unless all that is kept would then be over most bytes.
@@ -166,7 +184,7 @@ func (k *keeper) keep(stored Stored, most int64) (fits bool, err error) {
 
 func (k *keeper) sweep() error {
 	for _, name := range state.List(storePath(latestDir)) { // first, since whoever finds one trusts that all of it is there
-		if h, _ := readLatest(storePath(latestDir, name)); !k.listed[h] {
+		if !k.listed[readLatest(storePath(latestDir, name))] {
 			if err := os.Remove(storePath(latestDir, name)); err != nil {
 				return state.Unwritable(err)
 			}
@@ -190,7 +208,7 @@ func makeRoom(ctx context.Context, wanted int64) bool {
 	before := Used()
 	limits, err := ReadLimits()
 	if err == nil {
-		_, err = Collect(ctx, Collection{Limits: limits, wanted: wanted})
+		_, err = Collect(ctx, Collection{Limits: limits, unasked: true, wanted: wanted})
 	}
 	return err == nil && Used() < before
 }
@@ -203,6 +221,6 @@ func collectDaily(ctx context.Context) {
 	} else if limits, err := ReadLimits(); err == nil && time.Since(info.ModTime()) > min(24*time.Hour, limits.Age()) {
 		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond) // for the lock
 		defer cancel()
-		_, _ = Collect(ctx, Collection{Limits: limits})
+		_, _ = Collect(ctx, Collection{Limits: limits, unasked: true})
 	}
 }

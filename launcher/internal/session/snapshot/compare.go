@@ -44,26 +44,59 @@ func Family(p string) []string {
 	return []string{p, p + "-wal", p + "-journal", p + "-shm"}
 }
 
-// compare lists the differences of two snapshots, a folder before what is in it.
-// With one file of a database it lists all that exist.
-func compare(before, after Hash) (changes []Change, err error) {
-	err = compareFolders("", Entry{Kind: Folder, Hash: before}, Entry{Kind: Folder, Hash: after}, &changes)
-	return changes, err
+// IsDatabase reports whether it is the main file of one. A file that is named as another's WAL is not.
+func (c Change) IsDatabase() bool {
+	return (c.Before.Database || c.After.Database) && Family(c.Path)[0] == c.Path
 }
 
-func compareFolders(dir string, before, after Entry, changes *[]Change) error {
-	if before.Kind == after.Kind && before.Hash == after.Hash {
+// A comparison visits the differences of two snapshots, a folder before what is in it.
+// With one file of a database it visits all that exist.
+type comparison struct {
+	cutoff int64 // after which a change is Late, unless this is 0
+	visit  func(Change)
+}
+
+func (c comparison) of(before, after Hash) error {
+	return c.folders(Change{Before: Entry{Kind: Folder, Hash: before}, After: Entry{Kind: Folder, Hash: after}})
+}
+
+// folders goes into one. If that is Late, all in it is: what a user moves into place keeps its times.
+func (c comparison) folders(dir Change) error {
+	if dir.Before.Kind == dir.After.Kind && dir.Before.Hash == dir.After.Hash {
 		return nil
 	}
+	pairs, err := dir.pairs()
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		pair, family := *pairs[name], Family(name)
+		if pair.After.isFenced() || pair.Before.isFenced() && (pair.After.Kind == Absent || pair.After.Kind == Unknown) {
+			continue // only the host can have done that
+		}
+		main := pairs[family[0]]
+		belongs := main != nil && main.IsDatabase() &&
+			slices.ContainsFunc(family, func(member string) bool { return pairs[member] != nil && pairs[member].Real() })
+		late := dir.Late || c.cutoff != 0 && pair.After.Ctime > c.cutoff
+		if pair.Path, pair.Late = path.Join(dir.Path, name), late && pair.Real(); pair.Real() || belongs {
+			c.visit(pair)
+		}
+		if err == nil && (pair.Before.Kind == Folder || pair.After.Kind == Folder) {
+			pair.Late = dir.Late || late && pair.Before.Inode != pair.After.Inode
+			err = c.folders(pair)
+		}
+	}
+	return err
+}
+
+// pairs returns what a folder held before and after, by name.
+func (c Change) pairs() (map[string]*Change, error) {
 	pairs := map[string]*Change{}
-	for side, folder := range []Entry{before, after} {
+	for side, folder := range []Entry{c.Before, c.After} {
 		children, err := folder.children()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, child := range children {
 			if pairs[child.Name] == nil {
-				pairs[child.Name] = &Change{Before: before.unlisted(), After: after.unlisted()}
+				pairs[child.Name] = &Change{Path: child.Name, Before: c.Before.unlisted(), After: c.After.unlisted()}
 			}
 			if side == 0 {
 				pairs[child.Name].Before = child
@@ -72,24 +105,7 @@ func compareFolders(dir string, before, after Entry, changes *[]Change) error {
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(pairs)) {
-		c, family := pairs[name], Family(name)
-		c.Path = path.Join(dir, name)
-		main := pairs[family[0]]
-		belongs := main != nil && (main.Before.Database || main.After.Database) &&
-			slices.ContainsFunc(family, func(member string) bool { return pairs[member] != nil && pairs[member].Real() })
-		if c.Before.isFenced() && c.After.Kind == Absent || c.After.isFenced() {
-			continue // only the host can have done that
-		} else if c.Real() || belongs {
-			*changes = append(*changes, *c)
-		}
-		if c.Before.Kind == Folder || c.After.Kind == Folder {
-			if err := compareFolders(c.Path, c.Before, c.After, changes); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return pairs, nil
 }
 
 func (e Entry) isFenced() bool { return e.Skip == Covered || e.Skip == Mounted }
@@ -127,25 +143,25 @@ func Spelled(p string) string {
 	return safetext.Clean(p)
 }
 
-// Bounds of the paths in one audit record.
+// Bounds of each list of paths in an audit record.
 const (
 	maxRecorded     = 1000
 	maxRecordedPath = 1 << 10
 )
 
-// Fields names changes in an audit record. mask hides the secrets in a path.
-func Fields(changes []Change, mask func(string) string) audit.Fields {
+// fieldsOf names the changes between two snapshots, for an audit record. mask hides the secrets in a path.
+func fieldsOf(before, after Hash, mask func(string) string) (audit.Fields, error) {
 	lists, n := map[string][]string{"added": {}, "changed": {}, "deleted": {}}, 0
-	for _, c := range changes {
+	err := comparison{visit: func(c Change) {
 		if !c.Real() {
-			continue
-		} else if n++; n <= maxRecorded {
+			return
+		} else if n++; len(lists[c.Verb()]) < maxRecorded {
 			lists[c.Verb()] = append(lists[c.Verb()], safetext.Cut(Spelled(mask(c.Path)), maxRecordedPath))
 		}
-	}
+	}}.of(before, after)
 	fields := audit.Fields{"paths": n}
 	for verb, paths := range lists {
 		fields[verb] = paths
 	}
-	return fields
+	return fields, err
 }

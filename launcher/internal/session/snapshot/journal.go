@@ -20,10 +20,11 @@ const (
 	opened      = "open"     // Version, Server and Folders; for an undo, UndoOf
 	started     = "start"    // the server's code has begun to run
 	snapshotted = "snapshot" // Tree
-	called      = "call"     // Call. Unless one is under way, it begins a step at the last snapshot.
-	done        = "done"     // No call is under way, so the step ends at the last snapshot. Cutoff is set if that came late.
+	called      = "call"     // Call, which begins at the last snapshot
+	answered    = "answer"   // Call ends at the last snapshot, while others are under way
+	done        = "done"     // All calls end at the last snapshot. Cutoff is set if that came late.
 	moved       = "move"     // Entries: an undo is about to make these changes
-	closed      = "close"
+	closed      = "close"    // Cutoff is set if the last snapshot came late
 )
 
 type record struct {
@@ -119,8 +120,8 @@ func markOpen(id string) error {
 }
 
 // finish ends the records of one sandbox.
-func (j *journal) finish() error {
-	err := j.write(record{Event: closed})
+func (j *journal) finish(cutoff time.Time) error {
+	err := j.write(record{Event: closed, Cutoff: cutoff})
 	if err == nil {
 		_ = os.Remove(storePath(openDir, j.id))
 	}
@@ -158,7 +159,7 @@ func (u *Undoing) Intend(changes []Change) error {
 // End closes the journal. whole says that nothing was left half done.
 func (u *Undoing) End(whole bool) {
 	if whole {
-		_ = u.journal.finish()
+		_ = u.journal.finish(time.Time{})
 	}
 	_ = u.journal.file.Close()
 }

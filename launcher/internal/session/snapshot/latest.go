@@ -4,9 +4,6 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -21,24 +18,20 @@ func (t *tree) remember(h Hash) {
 	}
 }
 
-func readLatest(path string) (h Hash, written time.Time) {
+func readLatest(path string) (h Hash) {
 	text, _ := os.ReadFile(path)
-	if info, err := os.Stat(path); err == nil && h.UnmarshalText(text) == nil {
-		return h, info.ModTime()
-	}
-	return Hash{}, time.Time{}
+	_ = h.UnmarshalText(text) // one that is damaged names no object
+	return h
 }
 
 // recall starts each folder from its last snapshot, so that only what has changed since is read.
 func (t *tree) recall(w *Writer) {
 	workers, dismiss := hire(t.gentle)
 	defer dismiss()
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime)
 	var bytes atomic.Int64
-	var load func(n *node, check bool)
-	load = func(n *node, check bool) {
-		if n.HasContent() && check && !w.hasAll(n.Entry) {
+	var load func(n *node)
+	load = func(n *node) {
+		if n.HasContent() && !w.hasAll(n.Entry) { // as after a power cut
 			*n = node{Entry: Entry{Name: n.Name}}
 		} else if n.HasContent() {
 			bytes.Add(onDisk(n.Size))
@@ -48,15 +41,15 @@ func (t *tree) recall(w *Writer) {
 			*n = node{Entry: Entry{Name: n.Name}}
 		}
 		n.children = make([]node, len(children))
-		workers.each(len(children), func(i int) { n.children[i].Entry = children[i]; load(&n.children[i], check) })
+		workers.each(len(children), func(i int) { n.children[i].Entry = children[i]; load(&n.children[i]) })
 	}
 	for i := range t.top.children {
 		root := &t.top.children[i]
-		h, written := readLatest(storePath(latestDir, state.Hash(root.Name)))
+		h := readLatest(storePath(latestDir, state.Hash(root.Name)))
 		roots, _ := Entry{Kind: Folder, Hash: h}.children()
 		if j := slices.IndexFunc(roots, func(e Entry) bool { return e.Name == root.Name }); j >= 0 {
 			root.Entry = roots[j]
-			load(root, time.Since(written) > time.Duration(uptime.Nano())) // a power cut may have lost objects
+			load(root)
 		}
 	}
 	t.bytes = bytes.Load()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -81,11 +82,14 @@ func newWriter(ctx context.Context) (*Writer, error) {
 	return w, nil
 }
 
+// MaxForUndo is how far an undo may go over the limit, and the size of the largest file that it saves.
+const MaxForUndo = 4 << 30
+
 // NewWriter returns one that may go over the size limit, since a full store must not keep anything from being taken back.
 func NewWriter(ctx context.Context) (*Writer, error) {
 	w, err := newWriter(ctx)
 	if err == nil {
-		w.room.limit *= 2
+		w.room.limit += MaxForUndo
 	}
 	return w, err
 }
@@ -138,6 +142,9 @@ func get(h Hash) ([]byte, error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("its saved copy cannot be read: %w", err)
 	} else if sha256.Sum256(data) != h {
+		if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()) > time.Minute { // and no one is writing it
+			_ = os.Remove(path) // so that the next session stores it again
+		}
 		return nil, ErrDamaged
 	}
 	return data, nil

@@ -153,8 +153,13 @@ func (w *Writer) readFile(ctx context.Context, dir int, e *Entry, most int64, bu
 	if size > Piece {
 		e.Hash, err = w.put(list, false)
 	}
-	moved = !e.untouched(fstat(fd, e.Name))
-	e.Size, e.Skip = size, Saved
+	after := fstat(fd, e.Name)
+	moved = !e.untouched(after)
+	if torn := moved && (e.Database || after.Size <= e.Size); torn { // whereas the start of a growing log is whole
+		e.Hash = Hash{}
+	} else {
+		e.Size, e.Skip = size, Saved
+	}
 	return moved, err
 }
 

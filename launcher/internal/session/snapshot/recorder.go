@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,13 +45,13 @@ type Recorder struct {
 	tree    *tree
 	lacking error // why the last snapshot is not fit to come before a call
 	final   bool  // it was taken after the sandbox had gone
-	mark    Hash  // the snapshot at which the last step ended
+	mark    Hash  // the snapshot at which the last stretch ended
 	calls   int
-	step    *step // nil between calls
+	stretch *stretch // nil between calls
 }
 
-// A step lasts while any call is under way.
-type step struct {
+// A stretch lasts while any call is under way.
+type stretch struct {
 	calls, open int
 	unreported  map[int]Hash // the snapshot before each call whose result could not name its changes
 	cutoff      time.Time    // when its last call ended, if no snapshot could be taken then
@@ -146,6 +147,9 @@ func (r *Recorder) open(ctx context.Context) error {
 	if err := Settle(ctx, r.Folders...); err != nil && ctx.Err() == nil {
 		r.warn(err.Error())
 	}
+	if _, err := os.Stat(storePath(openDir, r.ID)); err == nil { // an earlier sandbox's, whatever its folders were
+		_ = settle(ctx, r.ID, nil)
+	}
 	j, err := lockJournal(r.ID)
 	for ; errors.Is(err, state.ErrBusy) && ctx.Err() == nil; j, err = lockJournal(r.ID) {
 		time.Sleep(pulse) // someone is settling an earlier sandbox of this session
@@ -154,7 +158,9 @@ func (r *Recorder) open(ctx context.Context) error {
 		return err
 	}
 	earlier, err := Read(r.ID)
-	if err == nil {
+	if err == nil && earlier.lives != nil && !earlier.Closed {
+		err = errors.New("what the last sandbox changed is not recorded yet; see mcp-box doctor")
+	} else if err == nil {
 		err = cmp.Or(markOpen(r.ID), j.write(record{Event: opened, Version: Format, Server: r.Server, Folders: r.Folders}))
 	}
 	if err != nil {
@@ -189,14 +195,12 @@ func (r *Recorder) refusal(err error) error {
 // Prepare implements filter.Tracker.
 func (r *Recorder) Prepare() error {
 	defer r.lock()()
-	if r.step != nil && r.step.open > 0 {
-		return nil
-	} else if r.ctx.Err() != nil {
+	if r.ctx.Err() != nil {
 		return errors.New("the sandbox has ended")
 	}
 	err := r.snapshot(r.ctx)
-	if err == nil && r.step != nil {
-		err = r.endStep()
+	if err == nil && r.stretch != nil && r.stretch.open == 0 {
+		err = r.endStretch()
 	}
 	if err = cmp.Or(err, r.lacking); err != nil {
 		return r.refusal(err)
@@ -208,10 +212,7 @@ func (r *Recorder) Prepare() error {
 func (r *Recorder) Begin(tool, arguments string) (number int, end func(answered bool) audit.Fields, err error) {
 	defer r.lock()()
 	number = r.calls + 1
-	if err = r.lacking; r.step != nil && r.step.open > 0 {
-		err = nil // the step has its snapshot
-	}
-	if r.journal == nil {
+	if err = r.lacking; r.journal == nil {
 		err = cmp.Or(err, errors.New("the sandbox has ended"))
 	} else if err == nil {
 		err = r.journal.write(record{Event: called, Call: Call{number, tool, arguments}})
@@ -219,33 +220,35 @@ func (r *Recorder) Begin(tool, arguments string) (number int, end func(answered 
 	if err != nil {
 		return 0, nil, r.refusal(err)
 	}
-	if r.step == nil {
+	if r.stretch == nil {
 		r.report(r.mark, audit.Fields{"between": true})
-		r.step = &step{unreported: map[int]Hash{}, stopPulse: keepAlive(r.ID)}
+		r.stretch = &stretch{unreported: map[int]Hash{}, stopPulse: keepAlive(r.ID)}
 	}
-	r.calls, r.step.calls, r.step.open = number, r.step.calls+1, r.step.open+1
+	r.calls, r.stretch.calls, r.stretch.open = number, r.stretch.calls+1, r.stretch.open+1
 	before := r.journal.latest
 	return number, func(answered bool) audit.Fields { return r.end(number, before, answered) }, nil
 }
 
-func (r *Recorder) end(number int, before Hash, answered bool) audit.Fields {
+func (r *Recorder) end(number int, before Hash, hasAnswer bool) audit.Fields {
 	defer r.lock()()
-	fields, s := audit.Fields{"call": number}, r.step
+	fields, s := audit.Fields{"call": number}, r.stretch
 	if s == nil { // Close has ended it
 		return fields
 	}
-	if s.open--; !answered && !r.gone.Load() {
+	if s.open--; !hasAnswer && !r.gone.Load() {
 		s.unreported[number] = before
 		calls := s.calls
-		time.AfterFunc(linger, func() { r.endQuietStep(s, calls) })
+		time.AfterFunc(linger, func() { r.endQuietStretch(s, calls) })
 		return fields
 	}
 	ended := time.Now()
 	err := r.snapshot(context.Background())
 	if err == nil && s.open == 0 {
-		err = r.endStep()
+		err = r.endStretch()
+	} else if err == nil {
+		err = r.journal.write(record{Event: answered, Call: Call{Number: number}})
 	}
-	changes, unreadable := compare(before, r.journal.latest)
+	changes, unreadable := fieldsOf(before, r.journal.latest, r.Mask)
 	if err = cmp.Or(err, unreadable); err != nil {
 		if s.unreported[number] = before; s.open == 0 {
 			s.cutoff = ended
@@ -254,43 +257,42 @@ func (r *Recorder) end(number int, before Hash, answered bool) audit.Fields {
 		r.warn(fmt.Sprintf("cannot tell yet what call %d changed: %v", number, err))
 		return fields
 	}
-	maps.Copy(fields, Fields(changes, r.Mask))
+	maps.Copy(fields, changes)
 	if s.calls > 1 {
 		fields["overlapped"] = true
 	}
 	return fields
 }
 
-// endQuietStep ends a step whose last call got no answer, unless more has happened since.
-func (r *Recorder) endQuietStep(s *step, calls int) {
+// endQuietStretch ends a stretch whose last call got no answer, unless more has happened since.
+func (r *Recorder) endQuietStretch(s *stretch, calls int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.step != s || s.open > 0 || s.calls != calls {
+	if r.stretch != s || s.open > 0 || s.calls != calls {
 		return
 	}
-	if ended := time.Now(); r.snapshot(context.Background()) != nil || r.endStep() != nil {
+	if ended := time.Now(); r.snapshot(context.Background()) != nil || r.endStretch() != nil {
 		s.cutoff = ended
 		s.stopPulse()
 	}
 }
 
-// endStep ends the step at the last snapshot.
-func (r *Recorder) endStep() error {
-	if err := r.journal.write(record{Event: done, Cutoff: r.step.cutoff}); err != nil {
+// endStretch ends the stretch at the last snapshot.
+func (r *Recorder) endStretch() error {
+	if err := r.journal.write(record{Event: done, Cutoff: r.stretch.cutoff}); err != nil {
 		return err
 	}
-	r.step.stopPulse()
-	for number, before := range r.step.unreported {
+	r.stretch.stopPulse()
+	for number, before := range r.stretch.unreported {
 		r.report(before, audit.Fields{"call": number})
 	}
-	r.step, r.mark = nil, r.journal.latest
+	r.stretch, r.mark = nil, r.journal.latest
 	return nil
 }
 
 // report records the changes since a snapshot, where no call's result does.
 func (r *Recorder) report(since Hash, about audit.Fields) {
-	changes, err := compare(since, r.journal.latest)
-	if fields := Fields(changes, r.Mask); err == nil && (fields["paths"] != 0 || about["call"] != nil) {
+	if fields, err := fieldsOf(since, r.journal.latest, r.Mask); err == nil && (fields["paths"] != 0 || about["call"] != nil) {
 		maps.Copy(fields, about)
 		_ = r.Audit.Record(audit.Changes, fields)
 	}
@@ -314,19 +316,19 @@ func (r *Recorder) Close() {
 	if j.latest != (Hash{}) {
 		err = r.snapshot(context.Background())
 	}
-	if r.step != nil {
-		r.step.stopPulse()
+	if r.stretch != nil {
+		r.stretch.stopPulse()
 		if err == nil {
-			err = r.endStep()
+			err = r.endStretch()
 		}
 	}
 	if err == nil {
 		r.report(r.mark, audit.Fields{"between": true})
-		err = j.finish()
+		err = j.finish(time.Time{})
 	}
 	if err != nil {
 		r.warn(fmt.Sprintf("cannot tell yet what the server changed last: %v", err))
 	}
 	_ = j.file.Close()
-	r.journal, r.tree, r.step, r.final = nil, nil, nil, true
+	r.journal, r.tree, r.stretch, r.final = nil, nil, nil, true
 }

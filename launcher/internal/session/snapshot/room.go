@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/docker/go-units"
+
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -45,6 +47,9 @@ func ReadLimits() (Limits, error) {
 		return l, nil
 	} else if err == nil {
 		err = json.Unmarshal(data, &l)
+	}
+	if err == nil && (l.Size <= 0 || l.Seconds <= 0) {
+		err = errors.New("a limit is not above 0")
 	}
 	if l.Version > Format {
 		return l, tooNew(path, l.Version)
@@ -103,13 +108,13 @@ func Free() (free, reserve int64) {
 type roomError struct{ error }
 
 func overLimit(limit int64) error {
-	return roomError{fmt.Errorf("the snapshots of running sessions would pass their limit of %s; "+
-		"start the client again, or raise it with mcp-box prune --undo-size", policy.FormatSize(limit))}
+	return roomError{fmt.Errorf("the snapshots of the last day would pass their limit of %s; raise that with "+
+		"mcp-box prune --undo-size; or see mcp-box diff, end the session and run mcp-box prune --snapshots", policy.FormatSize(limit))}
 }
 
 func diskFull() error {
 	free, _ := Free()
-	return roomError{fmt.Errorf("the disk of %s has too little room (%s free); make some", state.Dir(), policy.FormatSize(free))}
+	return roomError{fmt.Errorf("the disk of %s has too little room (%s free); make some", state.Dir(), units.BytesSize(float64(free)))}
 }
 
 // room hands out the store's bytes to one writer.

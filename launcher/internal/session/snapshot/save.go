@@ -9,10 +9,10 @@ import (
 
 // A save stores the files that a scan left unread, and the listings above them.
 type save struct {
-	ctx      context.Context
-	workers  workers
-	writer   *Writer
-	onlyList bool
+	ctx     context.Context
+	workers workers
+	writer  *Writer
+	most    int64 // the size of the largest file that there is room for
 
 	moved    atomic.Bool
 	unsaved  atomic.Int64
@@ -60,7 +60,7 @@ func (v *save) node(dir int, n *node) {
 
 func (v *save) file(dir int, e *Entry) {
 	switch {
-	case v.onlyList && e.Size <= MaxFile:
+	case e.Size > v.most && e.Size <= MaxFile:
 		e.Skip = NoRoom
 	case dir < 0:
 		v.moved.Store(true)

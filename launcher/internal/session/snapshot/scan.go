@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"context"
+	"math"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,12 +14,14 @@ import (
 const (
 	maxDepth = 200
 	maxPaths = 1_000_000
+	longPath = 256 // bytes, for each of which a path counts once more
 )
 
 // A node is what was last seen at a path. Each scan brings the tree up to date, and a save then stores what changed.
 type node struct {
 	Entry
 	children []node // by name
+	locked   bool   // a folder of ours that could be read, and now cannot
 	stale    bool   // the entry, or one below it, is not yet in a stored listing
 }
 
@@ -30,10 +34,15 @@ type scan struct {
 	doubt int64
 
 	paths, bytes, unread atomic.Int64 // the last two in bytes on disk
+	locked               atomic.Pointer[string]
 }
 
 func (s *scan) root(n *node) {
 	p := n.Name
+	if doubt := s.doubt; doubt != math.MaxInt64 && hidesMappedWrites(p) {
+		s.doubt = 0
+		defer func() { s.doubt = doubt }()
+	}
 	if err := InFolderOf(p, func(dir int, name string) error {
 		n.Name = name
 		s.visit(dir, strings.TrimSuffix(p, "/"+name), n, nil, 0)
@@ -72,7 +81,15 @@ func (s *scan) visit(dir int, dirPath string, n *node, fenced map[string]fence, 
 }
 
 func (s *scan) folder(dir int, path string, n *node, now Entry, depth int) {
-	skip := func(why Skip) { now.Skip, now.Settled = why, false; n.become(now) }
+	skip := func(why Skip) {
+		locked := why == Unreadable && int(now.UID) == os.Geteuid() && now.Mode&0o500 != 0o500 &&
+			(n.locked || n.Kind == Folder && n.Skip == Saved)
+		now.Skip, now.Settled = why, false
+		if n.become(now); locked {
+			n.locked = true
+			s.locked.Store(&path)
+		}
+	}
 	switch {
 	case s.ctx.Err() != nil:
 		return
@@ -103,7 +120,7 @@ func (s *scan) folder(dir int, path string, n *node, now Entry, depth int) {
 		}
 		n.relist(now, names)
 	}
-	if s.paths.Add(int64(len(n.children))) > maxPaths {
+	if n.locked = false; s.paths.Add(int64(len(n.children)*(1+len(path)/longPath))) > maxPaths {
 		skip(TooMany)
 		return
 	}

@@ -3,10 +3,12 @@ package snapshot
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,12 +24,14 @@ type Session struct {
 	Folders    []admit.Exposure
 	Began      time.Time
 	Steps      []Step
-	Unfinished []Call // those whose step has not ended
+	Unfinished []Call // those under way
 	Closed     bool
 
-	lives []life
-	trees []Hash
-	calls int
+	lives  []life
+	trees  []Hash
+	fences fences
+	calls  int
+	mark   Hash // where the next step begins
 }
 
 // A life is one of a session's sandboxes.
@@ -37,10 +41,11 @@ type life struct {
 	first, last     Hash
 }
 
-// A Step is the time of some calls that overlap, or the time between calls, or one change by an undo.
+// A Step is a time during which the same calls were under way, or none was; or one change by an undo.
 type Step struct {
 	Calls   []Call
 	Between bool
+	After   int       // the number of the last call that had begun
 	Time    time.Time // when it ended
 
 	before, after Hash
@@ -48,22 +53,27 @@ type Step struct {
 	moves         []Change
 }
 
+// Ended is the latest that the server can have made its changes.
+func (s Step) Ended() time.Time { return cmp.Or(s.cutoff, s.Time) }
+
 // Changes lists what differed after the step.
 func (s Step) Changes() ([]Change, error) {
 	if s.moves != nil {
 		return s.moves, nil
 	}
-	changes, err := compare(s.before, s.after)
-	for i := range changes {
-		c := &changes[i]
-		c.Late = !s.cutoff.IsZero() && c.After.Ctime > s.cutoff.UnixNano() && c.Real()
+	var changes []Change
+	c := comparison{visit: func(c Change) {
 		if c.After.Kind == Unknown {
-			c.After.Ctime = s.Time.UnixNano()
-			if !s.cutoff.IsZero() {
-				c.After.Ctime = s.cutoff.UnixNano()
-			}
+			c.After.Ctime = s.Ended().UnixNano()
 		}
+		if !c.Late || !s.Between { // or it was made once the sandbox had gone
+			changes = append(changes, c)
+		}
+	}}
+	if !s.cutoff.IsZero() {
+		c.cutoff = s.cutoff.UnixNano()
 	}
+	err := c.of(s.before, s.after)
 	if err != nil {
 		return nil, fmt.Errorf("a snapshot cannot be used, since %w; name a later call with --call", err)
 	}
@@ -101,7 +111,6 @@ func Read(id string) (*Session, error) {
 
 func readSession(id string, text io.Reader) (*Session, error) {
 	s := &Session{ID: id}
-	var mark Hash // where the next step begins
 	for reader := bufio.NewReader(text); ; {
 		line, err := reader.ReadBytes('\n')
 		if err == io.EOF {
@@ -114,50 +123,67 @@ func readSession(id string, text io.Reader) (*Session, error) {
 		if r.Version > Format {
 			return nil, tooNew(journalPath(id), r.Version)
 		} else if err == nil && (r.Event == opened || len(s.lives) > 0) {
-			s.apply(r, &mark)
+			s.apply(r)
 		}
 	}
 }
 
-func (s *Session) apply(r record, mark *Hash) {
+func (s *Session) apply(r record) {
 	if r.Event == opened {
 		s.open(r)
 	}
 	l := &s.lives[len(s.lives)-1]
-	endStep := func(step Step) {
-		step.Time, step.before, step.after = r.Time, *mark, l.last
-		if *mark != l.last || !step.Between {
-			s.Steps = append(s.Steps, step)
-		}
-		*mark = l.last
-	}
 	switch r.Event {
-	case opened:
-		*mark = Hash{}
 	case started:
 		l.started = r.Time
 	case snapshotted:
 		if l.last, s.trees = r.Tree, append(s.trees, r.Tree); l.first == (Hash{}) {
-			l.first, *mark = r.Tree, r.Tree
+			l.first, s.mark = r.Tree, r.Tree
 		}
 	case called:
-		if s.Unfinished == nil {
-			endStep(Step{Between: true})
-		}
+		s.endStep(r, l.last)
 		s.Unfinished, s.calls = append(s.Unfinished, r.Call), max(s.calls, r.Call.Number)
-	case done:
-		endStep(Step{Calls: s.Unfinished, cutoff: r.Cutoff})
-		s.Unfinished = nil
+	case answered:
+		s.endStep(r, l.last)
+		s.Unfinished = slices.DeleteFunc(s.Unfinished, func(c Call) bool { return c.Number == r.Call.Number })
+	case done, closed:
+		s.endStep(r, l.last)
+		s.Unfinished, s.Closed = nil, r.Event == closed
 	case moved:
 		step := Step{Time: r.Time}
 		for pairs, _ := decode(r.Entries); len(pairs) >= 2; pairs = pairs[2:] {
 			step.moves = append(step.moves, Change{Path: pairs[0].Name, Before: pairs[0], After: pairs[1]})
 		}
 		s.Steps = append(s.Steps, step)
-	case closed:
-		endStep(Step{Between: true})
-		s.Closed = true
 	}
+}
+
+func (s *Session) endStep(r record, at Hash) {
+	if between := len(s.Unfinished) == 0; s.mark != at || r.Event == done {
+		s.Steps = append(s.Steps, Step{
+			Calls: slices.Clone(s.Unfinished), Between: between, After: s.calls, Time: r.Time, before: s.mark, after: at, cutoff: r.Cutoff,
+		})
+	}
+	s.mark = at
+}
+
+// Peek adds what has changed since the last call, if the sandbox is still running. It records nothing.
+func (s *Session) Peek(ctx context.Context) error {
+	if s.Closed || s.Unfinished != nil || s.mark == (Hash{}) {
+		return nil
+	}
+	w, err := newWriter(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	t := newTree(s.lives[len(s.lives)-1].folders)
+	t.recall(w)
+	now, err := t.take(ctx, w, time.Time{})
+	if err == nil {
+		s.endStep(record{Time: time.Now()}, now.Hash)
+	}
+	return err
 }
 
 func (s *Session) open(r record) {
@@ -165,6 +191,7 @@ func (s *Session) open(r record) {
 		s.Server, s.UndoOf, s.Began = r.Server, r.UndoOf, r.Time
 	}
 	s.lives, s.Unfinished, s.Closed = append(s.lives, life{folders: r.Folders, opened: r.Time}), nil, false
+	s.mark = Hash{}
 	for _, folder := range r.Folders {
 		s.Folders = append(slices.DeleteFunc(s.Folders, func(old admit.Exposure) bool { return old.Folder == folder.Folder }), folder)
 	}
@@ -177,10 +204,23 @@ func (s *Session) Calls() int { return s.calls }
 func (s *Session) LastCall() time.Time {
 	for _, step := range slices.Backward(s.Steps) {
 		if !step.Between {
-			return cmp.Or(step.cutoff, step.Time)
+			return step.Ended()
 		}
 	}
 	return s.Began
+}
+
+// IsFenced reports whether a path was kept from any of its sandboxes.
+func (s *Session) IsFenced(p string) bool {
+	if s.fences == nil {
+		var folders []admit.Exposure
+		for _, l := range s.lives {
+			folders = append(folders, l.folders...)
+		}
+		s.fences = fencesOf(folders)
+	}
+	_, fenced := s.fences[path.Dir(p)][path.Base(p)]
+	return fenced
 }
 
 // Paths are its writable folders.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
@@ -56,8 +57,9 @@ func settle(ctx context.Context, id string, near []admit.Exposure) error {
 	}
 	l, cutoff := s.lives[len(s.lives)-1], alive.ModTime().Add(grace)
 	time.Sleep(min(time.Until(cutoff), grace))
-	if l.first != (Hash{}) {
-		if _, err := j.snapshot(ctx, newTree(l.folders), l.opened.Add(-time.Second), NewWriter); err != nil {
+	if t := newTree(l.folders); l.first != (Hash{}) {
+		t.wasWhole = true
+		if _, err := j.snapshot(ctx, t, l.opened.Add(-time.Second), NewWriter); err != nil {
 			return err
 		}
 	}
@@ -66,7 +68,7 @@ func settle(ctx context.Context, id string, near []admit.Exposure) error {
 			return err
 		}
 	}
-	return j.finish()
+	return j.finish(logs.LastWritten(id).Add(2 * time.Second)) // which a launcher keeps fresh while it has a sandbox
 }
 
 // keepAlive keeps the time of a session's mark current, until stop is called.
@@ -87,23 +89,7 @@ func keepAlive(id string) (stop func()) {
 	return stop
 }
 
-// LockFolders keeps an undo and the start of a sandbox apart. A start takes the locks shared.
-func LockFolders(ctx context.Context, folders []admit.Exposure, shared bool) (release func(), err error) {
-	var locks []*os.File
-	release = func() {
-		for _, lock := range locks {
-			_ = lock.Close()
-		}
-	}
-	paths := (&Session{Folders: folders}).Paths()
-	slices.Sort(paths)
-	for _, p := range slices.Compact(paths) {
-		lock, err := state.Lock(ctx, "undo in "+p, shared)
-		if err != nil {
-			release()
-			return nil, err
-		}
-		locks = append(locks, lock)
-	}
-	return release, nil
+// LockUndo keeps an undo and the start of any sandbox that can write a folder apart. A start takes the lock shared.
+func LockUndo(ctx context.Context, shared bool) (*os.File, error) {
+	return state.Lock(ctx, "an undo", shared)
 }

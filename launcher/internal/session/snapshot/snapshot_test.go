@@ -99,7 +99,7 @@ func TestContentIsStoredOnce(t *testing.T) {
 		must(t, err)
 		end()
 	}
-	if want := int64(6 * Piece); stored() < want || stored() > want+Piece/8 || Used() != stored() {
+	if want := int64(6 * Piece); stored() < want || stored() > want+Piece/8 || Used() < stored() {
 		t.Errorf("three pieces, and three changes to one, take %d bytes; the ledger says %d", stored(), Used())
 	}
 }
@@ -130,16 +130,18 @@ func TestWhatTheServerCannotChangeIsNotCopied(t *testing.T) {
 	}
 }
 
-func TestOldSessionsMakeRoomAndALiveOneDoesNot(t *testing.T) {
+func TestOldSessionsMakeRoomAndTodaysDoNot(t *testing.T) {
 	dir := newFolder(t)
-	must(t, Limits{Format, 8 * Piece, 1000}.Write())
+	must(t, Limits{Format, 8 * Piece, 30 * day}.Write())
 	var ids []string
 	for i := range 10 {
 		r, end := start(t, admit.Exposure{Folder: dir})
 		_, err := call(r, func() { write(t, dir+"/a", random(byte(i), 2*Piece)) })
 		must(t, err)
 		ids = append(ids, r.ID)
-		if end(); stored() > 8*Piece {
+		end()
+		must(t, os.Chtimes(journalPath(r.ID), time.Time{}, time.Now().Add(time.Duration(i)*time.Minute-2*precious)))
+		if stored() > 8*Piece {
 			t.Fatalf("the store has %d bytes", stored())
 		}
 	}
@@ -158,12 +160,17 @@ func TestOldSessionsMakeRoomAndALiveOneDoesNot(t *testing.T) {
 	}
 
 	r, end := start(t, admit.Exposure{Folder: dir})
-	defer end()
 	for i := byte(20); err == nil && i < 30; i++ {
 		_, err = call(r, func() { write(t, dir+"/a", random(i, 2*Piece)) })
 	}
 	if err == nil || !strings.Contains(err.Error(), "limit of 8m") || stored() > 8*Piece {
 		t.Fatalf("with %d bytes stored, a call gets %v", stored(), err)
+	}
+	end()
+	r, end = start(t, admit.Exposure{Folder: dir})
+	defer end()
+	if _, err = call(r, func() {}); err == nil {
+		t.Error("a restart has pushed the day's changes out")
 	}
 	must(t, Limits{Format, 20 * Piece, 1000}.Write())
 	_, err = call(r, func() {})
@@ -182,7 +189,7 @@ func TestAFolderThatCannotFitIsNotCopiedAndPushesNothingOut(t *testing.T) {
 	large, _ = filepath.EvalSymlinks(large)
 	r, end := start(t, admit.Exposure{Folder: large})
 	defer end()
-	if _, err := call(r, func() {}); err == nil || !strings.Contains(err.Error(), "take 3m") || stored() > Piece/8 || len(List()) != 2 {
+	if _, err := call(r, func() {}); err == nil || !strings.Contains(err.Error(), "take 3MiB") || stored() > Piece/8 || len(List()) != 2 {
 		t.Errorf("with %d bytes in %d sessions, a call gets %v", stored(), len(List()), err)
 	}
 	if Fits(context.Background(), []string{large}) == nil || Fits(context.Background(), []string{dir}) != nil {
@@ -216,7 +223,6 @@ func TestAfterAPowerCutLostObjectsAreStoredAgain(t *testing.T) {
 	object := storePath(objectsDir, r.tree.top.children[0].children[0].Hash.file())
 	end()
 	must(t, os.Truncate(object, 0))
-	must(t, os.Chtimes(storePath(latestDir, state.Hash(dir)), time.Time{}, time.Unix(1, 0)))
 	_, end = start(t, admit.Exposure{Folder: dir})
 	if end(); !has(t, "the content") {
 		t.Error("the empty object was trusted")
@@ -241,6 +247,46 @@ func TestAHostileTreeIsBounded(t *testing.T) {
 	s, err := Read(r.ID)
 	if must(t, err); len(s.Skipped()) != 2 {
 		t.Errorf("the skipped paths are %.200v", s.Skipped())
+	}
+}
+
+func TestLongPathsCountAsMany(t *testing.T) {
+	dir := newFolder(t)
+	r, end := start(t, admit.Exposure{Folder: dir})
+	defer end()
+	fields, err := call(r, func() {
+		root, err := os.OpenRoot(dir)
+		must(t, err)
+		deep := strings.Repeat(strings.Repeat("n", 255)+"/", 199)
+		must(t, root.MkdirAll(deep, 0o755))
+		bottom, err := root.OpenRoot(deep)
+		must(t, err)
+		for i := range 6000 {
+			must(t, bottom.WriteFile(fmt.Sprint(i), nil, 0o644))
+		}
+	})
+	if must(t, err); fields["paths"] != 199 || r.Prepare() == nil {
+		t.Errorf("%v paths were followed", fields["paths"])
+	}
+}
+
+func TestAFileThatKeepsChangingIsNotTakenForSaved(t *testing.T) {
+	dir := newFolder(t)
+	write(t, dir+"/a", make([]byte, 32*Piece))
+	file, err := os.OpenFile(dir+"/a", os.O_WRONLY, 0)
+	must(t, err)
+	go func() {
+		for n := 0; err == nil; n++ {
+			_, _ = file.WriteAt([]byte{byte(n)}, 0)
+			_, err = file.WriteAt([]byte{byte(n)}, 31*Piece)
+		}
+	}()
+	defer file.Close()
+	r, end := start(t, admit.Exposure{Folder: dir})
+	defer end()
+	var text bytes.Buffer
+	if e := r.tree.top.children[0].children[0]; e.HasContent() && (e.Copy(&text) != nil || text.Bytes()[0]-text.Bytes()[31*Piece] > 1) {
+		t.Error("a torn copy was saved")
 	}
 }
 

@@ -11,3 +11,5 @@ func mountPoints() []string { return nil }
 func Chmod(dir int, name string, mode uint32) error {
 	return unix.Fchmodat(dir, name, mode, unix.AT_SYMLINK_NOFOLLOW)
 }
+
+func hidesMappedWrites(string) bool { return false }

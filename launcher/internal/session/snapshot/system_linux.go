@@ -32,3 +32,9 @@ func Chmod(dir int, name string, mode uint32) error {
 	}
 	return unix.Chmod(fmt.Sprint("/proc/self/fd/", fd), mode)
 }
+
+// hidesMappedWrites is true where not even the first write through a mapping need move a file's times.
+func hidesMappedWrites(path string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(path, &stat) == nil && stat.Type == unix.TMPFS_MAGIC
+}

@@ -9,17 +9,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/docker/go-units"
+
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
 
 // A tree is a sandbox's writable folders, as they were last seen.
 type tree struct {
-	top    node // its children are the folders, and have whole paths for names
-	roots  []string
-	fences fences
-	gentle func() bool // see workers
-	bytes  int64       // of its files, at the last snapshot that saved them all
+	top      node // its children are the folders, and have whole paths for names
+	roots    []string
+	fences   fences
+	gentle   func() bool // see workers
+	bytes    int64       // of its files, at the last snapshot that saved them all
+	wasWhole bool        // there has been such a snapshot
 }
 
 func newTree(folders []admit.Exposure) *tree {
@@ -51,12 +53,14 @@ func (t *tree) scan(ctx context.Context, w workers, doubt time.Time) *scan {
 // check says why no store of this size can hold what was scanned.
 func (t *tree) check(s *scan, limit int64) error {
 	roots := strings.Join(t.roots, " and ")
-	if s.paths.Load() > maxPaths {
+	if locked := s.locked.Load(); locked != nil {
+		return fmt.Errorf("%s can no longer be read; open it with chmod u+rx, or take that back with mcp-box undo", *locked)
+	} else if s.paths.Load() > maxPaths {
 		return fmt.Errorf("there are over 1,000,000 paths in %s; mount a narrower folder", roots)
 	} else if s.bytes.Load() > forFiles(limit) {
 		return fmt.Errorf("the files in %s take %s, and snapshots have room for %s; mount a narrower folder, or raise "+
 			"the limit with mcp-box prune --undo-size", roots,
-			policy.FormatSize(s.bytes.Load()), policy.FormatSize(forFiles(limit)))
+			units.BytesSize(float64(s.bytes.Load())), units.BytesSize(float64(forFiles(limit))))
 	}
 	return nil
 }
@@ -95,7 +99,11 @@ func (t *tree) take(ctx context.Context, w *Writer, doubt time.Time) (taken, err
 		if free, reserve := Free(); result.lacking == nil && min(s.bytes.Load()-t.bytes, s.unread.Load()) > max(free-reserve, 0) {
 			result.lacking = diskFull()
 		}
-		v.onlyList = result.lacking != nil
+		if v.most = MaxFile; result.lacking != nil && t.wasWhole { // so that one large file does not hide the rest
+			v.most = Piece
+		} else if result.lacking != nil {
+			v.most = -1
+		}
 		err := v.roots(&t.top)
 		if failure := v.failure.Load(); failure != nil {
 			result.lacking = cmp.Or(result.lacking, *failure)
@@ -103,7 +111,7 @@ func (t *tree) take(ctx context.Context, w *Writer, doubt time.Time) (taken, err
 		if result.Hash = t.top.Hash; errors.As(cmp.Or(err, result.lacking), new(roomError)) {
 			result.wanted = v.unsaved.Load() + 1
 		} else if result.lacking == nil {
-			t.bytes = s.bytes.Load()
+			t.bytes, t.wasWhole = s.bytes.Load(), true
 		}
 		if err = cmp.Or(context.Cause(ctx), err); err != nil || result.lacking != nil || !v.moved.Load() || !again {
 			return result, err
