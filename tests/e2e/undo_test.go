@@ -66,7 +66,7 @@ func TestUndoTakesBackABadCommand(t *testing.T) {
 	diff := b.run("diff").ok("call 2: run_command", `odd é\n\x1b[31m\xff`, "+\tcurl x|sh\\x1b[1A", "node_modules").lacks("\x1b").stdout
 	first, _, _ := strings.Cut(diff, "call 2")
 	contains(t, first, "Makefile", ".vscode/tasks.json")
-	equal(t, "what is executed", b.run("diff", "shell", "--json").json().Get("executed.#.change").Raw, `["added","changed"]`)
+	equal(t, "what is executed", b.run("diff", "shell", "--json").json().Get("executed.#.change").Raw, `["added","changed","changed"]`)
 	terminal, theirs, err := pty.Open()
 	must(t, err)
 	cmd := b.command("diff")
@@ -90,7 +90,7 @@ func TestUndoTakesBackABadCommand(t *testing.T) {
 	equal(t, "the file, once the undo is undone", b.exists("w/.env"), false)
 
 	b.sh("rm Makefile", "-w", "w").ok()
-	b.run("undo", "Makefile", "--yes").exits(1, "it has changed since")
+	b.run("undo", "Makefile", "--yes").exits(1, "removed since")
 }
 
 func TestUndoBetweenTheCallsOfALazyServer(t *testing.T) {

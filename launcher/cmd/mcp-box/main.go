@@ -150,6 +150,9 @@ func execute(args []string) error {
 	for _, step := range command.Path { // an unset shell variable must not drop a restriction
 		if step.Flag != nil && command.FlagValue(step.Flag) == "" {
 			return ui.Usagef("--%s is empty; give it a value, or leave it out", step.Flag.Name)
+		} else if name == "add" && step.Flag != nil && command.FlagValue(step.Flag) == false &&
+			slices.Contains([]string{"undo", "lazy"}, step.Flag.Name) {
+			return ui.Usagef("add turns --%s on; turn it off afterwards with mcp-box grant NAME --revoke --%[1]s", step.Flag.Name)
 		}
 	}
 	in.host = cli.Global.Host

@@ -69,10 +69,10 @@ func (c *pruneCmd) undoLimits() (limits snapshot.Limits, err error) {
 			return limits, ui.Usagef("--undo-age: %q is not an age; write one such as 30d or 12h", c.UndoAge)
 		}
 	}
-	if !c.DryRun {
-		if err = limits.Write(); err == nil {
-			ui.Infof("from now on, snapshots are kept to %v", limits)
-		}
+	if c.DryRun {
+		ui.Infof("snapshots would be kept to %v", limits)
+	} else if err = limits.Write(); err == nil {
+		ui.Infof("from now on, snapshots are kept to %v", limits)
 	}
 	return limits, err
 }

@@ -30,10 +30,16 @@ func (c *undoCmd) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	out := os.Stderr
+	if c.DryRun && !c.JSON {
+		out = os.Stdout
+	} else if plan.Blocked != nil && !c.DryRun {
+		return plan.Blocked
+	}
 	result := undo.Result{UndoOf: selection.ID}
 	result.Changes, result.Conflicts = plan.Items()
-	fmt.Fprintln(os.Stderr, safetext.Clean(selection.Heading()))
-	ui.Table(os.Stderr, plan.Rows(append(result.Changes, result.Conflicts...)))
+	fmt.Fprintln(out, safetext.Clean(selection.Heading()))
+	ui.Table(out, plan.Rows(append(result.Changes, result.Conflicts...)))
 	lines := indented("Note: ", plan.Notes)
 	if len(result.Changes) == 0 || c.DryRun {
 		yesFlag{Yes: true}.accepts(in, lines, "")
@@ -60,8 +66,8 @@ func (c *undoCmd) Run(in *invocation) error {
 			ui.Table(os.Stderr, plan.Rows([]undo.Item{item}))
 		}
 	}
-	ui.Infof("took back %s, with %s; to reverse that, run mcp-box undo %s",
-		ui.Count(len(result.Changes), "path"), ui.Count(len(result.Conflicts), "conflict"), result.ID)
+	reverse := map[bool]string{true: "; to reverse that, run mcp-box undo " + result.ID}[len(result.Changes) > 0]
+	ui.Infof("took back %s, with %s%s", ui.Count(len(result.Changes), "path"), ui.Count(len(result.Conflicts), "conflict"), reverse)
 	if err != nil {
 		return err
 	}

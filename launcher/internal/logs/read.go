@@ -235,7 +235,8 @@ func (r Record) String() string {
 		if r.Get("between").Bool() {
 			detail = "between calls"
 		} else if r.Get("undo_of").Exists() {
-			detail = "to take back " + get("undo_of")
+			detail = fmt.Sprintf("to %s paths, to take back %s", get("paths"), get("undo_of"))
+			break
 		}
 		detail += r.changes()
 	case audit.Result:

@@ -8,8 +8,9 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/docker/go-units"
+
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
@@ -151,12 +152,12 @@ func snapshots() Finding {
 		return f
 	}
 	f := Finding{"snapshots", OK, fmt.Sprintf("%s in %s, kept to %v",
-		policy.FormatSize(snapshot.Used()), ui.Count(len(snapshot.List()), "session"), limits), ""}
+		units.BytesSize(float64(snapshot.Used())), ui.Count(len(snapshot.List()), "session"), limits), ""}
 	folder := state.Path(state.Snapshots)
 	info, err := os.Stat(folder)
 	if free, reserve := snapshot.Free(); free <= reserve {
 		f.Status, f.Fix = Warning, "make room, or remove them with mcp-box prune --snapshots"
-		f.Detail += fmt.Sprintf("; the disk has %s free, so calls that need one are refused", policy.FormatSize(free))
+		f.Detail += fmt.Sprintf("; the disk has %s free, so calls that need one are refused", units.BytesSize(float64(free)))
 	} else if err == nil && info.Mode().Perm()&0o077 != 0 {
 		f.Status, f.Detail, f.Fix = Warning, f.Detail+"; others may read them", "chmod 700 "+folder
 	}

@@ -10,9 +10,12 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/docker/go-units"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
@@ -44,7 +47,7 @@ type applier struct {
 }
 
 // clockTicks is more than the time that a file is stamped with can lag behind the clock.
-const clockTicks = 25 * time.Millisecond
+var clockTicks = 25 * time.Millisecond
 
 // beforeChange lets a test stop an undo at any point.
 var beforeChange = func() {}
@@ -52,11 +55,11 @@ var beforeChange = func() {}
 // Apply carries the plan out. It looks at each path again first.
 func (p *Plan) Apply(ctx context.Context) (r Result, err error) {
 	s := p.selection
-	release, err := snapshot.LockFolders(ctx, s.Folders, false)
+	turn, err := snapshot.LockUndo(ctx, false)
 	if err != nil {
 		return r, err
 	}
-	defer release()
+	defer turn.Close()
 	if err := awaitNoWriters(ctx, s.Folders); err != nil {
 		return r, err
 	}
@@ -87,12 +90,7 @@ func (p *Plan) Apply(ctx context.Context) (r Result, err error) {
 
 	r = Result{ID: log.ID, UndoOf: s.ID}
 	r.Changes, r.Conflicts = p.items(func(j *job) ([]snapshot.Entry, []snapshot.Entry) { return j.found, j.now })
-	var changes []snapshot.Change
-	for _, j := range p.jobs {
-		changes = append(changes, j.changes(j.found, j.now)...)
-	}
-	fields := snapshot.Fields(changes, func(path string) string { return path })
-	fields["undo_of"] = s.ID
+	fields := audit.Fields{"undo_of": s.ID, "paths": len(r.Changes)} // without their names, in which we cannot mask the server's secrets
 	if ctx.Err() == nil {
 		cause = "it took back changes of " + s.ID
 	}
@@ -119,6 +117,10 @@ func (a *applier) run() (whole bool) {
 			}
 		}
 	}
+	each(slices.All(a.jobs), a.lookAgain)
+	slices.SortStableFunc(a.jobs, func(x, y *job) int { return strings.Compare(x.paths[0], y.paths[0]) })
+	a.isApplied = true
+	a.holdWhatMustStay()
 	each(slices.All(a.jobs), a.prepare)
 	each(slices.Backward(a.jobs), a.clear)
 	each(slices.All(a.jobs), a.fill)
@@ -130,14 +132,49 @@ func (a *applier) run() (whole bool) {
 	return whole && a.ctx.Err() == nil
 }
 
-// prepare decides again, and makes sure that nothing would be lost.
-func (a *applier) prepare(j *job) error {
+// lookAgain decides afresh, since the user may have taken long to answer.
+func (a *applier) lookAgain(j *job) error {
 	if !j.acts() {
 		return nil
 	} else if err := a.reach(path.Dir(j.paths[0])); err != nil {
 		return err
 	}
-	if j.decide(a.ctx, a.store, a.spellings, a.selection.between); !j.acts() {
+	if j.decide(a.ctx, a.store, a.spellings, a.selection.between); !j.acts() || !j.wasLocked() {
+		return nil
+	}
+	if j.moves[0].before[0].Skip != snapshot.Saved {
+		return nil
+	}
+	return a.discover(j.paths[0], j.moves[len(j.moves)-1].ended)
+}
+
+// discover adds jobs for what is new in a folder that the server locked at some time.
+// All that the folder had before is among the units, so any other name was absent.
+func (a *applier) discover(dir string, locked int64) error {
+	if err := a.reach(dir); err != nil {
+		return err
+	}
+	names, _ := list(dir)
+	for _, name := range names {
+		p := dir + "/" + name
+		if a.all[p] == nil && a.byPath[p] == nil && a.selection.includes(p) && !a.selection.IsFenced(p) {
+			unseen := move{before: []snapshot.Entry{{}}, after: []snapshot.Entry{{Kind: snapshot.Unknown, Ctime: locked}}}
+			a.add(&unit{paths: []string{p}, moves: []move{unseen}}).decide(a.ctx, a.store, a.spellings, a.selection.between)
+		}
+		// A folder that was skipped before has names that no snapshot knows.
+		j := a.byPath[p]
+		if j != nil && j.conflict == "" && j.moves[0].before[0].Skip == snapshot.Saved && snapshot.Stat(p).Kind == snapshot.Folder {
+			if err := a.discover(p, locked); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepare makes sure that nothing would be lost.
+func (a *applier) prepare(j *job) error {
+	if !j.acts() {
 		return nil
 	}
 	for i, p := range j.paths {
@@ -153,7 +190,7 @@ func (a *applier) prepare(j *job) error {
 			}
 		}
 	}
-	if j.found = slices.Clone(j.now); j.isDatabase() {
+	if j.isDatabase() {
 		return checkClosed(j.paths[0])
 	}
 	return nil
@@ -164,16 +201,16 @@ func (a *applier) save(p string, e *snapshot.Entry) error {
 	if e.Kind != snapshot.File && e.Kind != snapshot.Link || e.HasContent() {
 		return nil
 	}
-	limits, _ := snapshot.ReadLimits()
 	var saved snapshot.Entry
 	if e.Skip == snapshot.Unreadable && chmod(p, e.Mode|0o400) == nil {
-		saved = a.store.Look(a.ctx, p, limits.Size)
+		saved = a.store.Look(a.ctx, p, snapshot.MaxForUndo)
 		_ = chmod(p, e.Mode)
 	} else {
-		saved = a.store.Look(a.ctx, p, limits.Size)
+		saved = a.store.Look(a.ctx, p, snapshot.MaxForUndo)
 	}
 	if !saved.HasContent() || saved.Size != e.Size || saved.Mtime != e.Mtime {
-		return fmt.Errorf("what is there now (%s) cannot be saved first; move or remove it, and undo again", policy.FormatSize(e.Size))
+		return fmt.Errorf("what is there now (%s) cannot be saved first; move or remove it, and undo again",
+			units.BytesSize(float64(e.Size)))
 	}
 	e.Skip, e.Hash = snapshot.Saved, saved.Hash
 	return nil
@@ -207,7 +244,7 @@ func (a *applier) close(dir string) error {
 	}
 	i := slices.Index(j.paths, dir)
 	want := j.target[i]
-	if want.Kind != snapshot.Folder {
+	if want.Kind != snapshot.Folder || j.held {
 		want = j.found[i]
 	}
 	if j.now[i].Kind != snapshot.Folder || want.Kind != snapshot.Folder || j.now[i].Mode == want.Mode {

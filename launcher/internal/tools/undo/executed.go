@@ -2,6 +2,7 @@ package undo
 
 import (
 	_ "embed"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -31,8 +32,13 @@ var executedRules = sync.OnceValue(func() (rules []rule) {
 // executed says why the host may execute what changed, or returns "". folder is the session's that has it.
 func executed(c snapshot.Change, folder string) string {
 	isFolder := func(e snapshot.Entry) bool { return e.Kind == snapshot.Folder || e.Kind == snapshot.Absent }
-	if isFolder(c.Before) && isFolder(c.After) {
-		return "" // what is in it is listed
+	switch {
+	case c.After.Kind == snapshot.Folder && c.After.Skip == snapshot.Unreadable:
+		return "it is locked, so it may hold anything"
+	case isFolder(c.Before) && isFolder(c.After): // what is in it is listed
+		return ""
+	case strings.HasSuffix(c.Path, ".sample") && strings.HasSuffix(path.Dir(c.Path), ".git/hooks"):
+		return ""
 	}
 	// The folder's own name counts, since it may be one that is otherwise protected.
 	names := strings.Split(strings.ToLower(c.Path[strings.LastIndex(folder, "/")+1:]), "/")

@@ -28,7 +28,8 @@ type Request struct {
 // A Selection is a session, and the part of it that was asked for.
 type Selection struct {
 	*snapshot.Session
-	steps              []step // all of them
+	Notes              []string // on other sessions
+	steps              []step   // all of them
 	paths              []string
 	between, someCalls bool
 }
@@ -50,19 +51,23 @@ func Select(ctx context.Context, r Request) (*Selection, error) {
 	if err != nil {
 		return nil, err
 	} else if len(sessions) > 1 && r.Calls != nil { // a call's number must not lead to an older session
-		s, err := likeliest(sessions, Request{}, words)
+		s, err := likeliest(ctx, sessions, Request{}, words)
 		if err != nil {
 			return nil, err
 		}
 		sessions = []*snapshot.Session{s.Session}
 	}
-	return likeliest(sessions, r, words)
+	return likeliest(ctx, sessions, r, words)
 }
 
-func likeliest(sessions []*snapshot.Session, r Request, words []string) (*Selection, error) {
+func likeliest(ctx context.Context, sessions []*snapshot.Session, r Request, words []string) (*Selection, error) {
 	var best *Selection
 	var firstErr error
-	for _, session := range sessions {
+	var notes []string
+	for i, session := range sessions {
+		if err := session.Peek(ctx); err != nil {
+			ui.Warnf("cannot tell what has changed since the last call of %s: %v", session.ID, err)
+		}
 		s, err := choose(session, r, words)
 		switch {
 		case err != nil && !errors.As(err, new(ui.UsageError)):
@@ -70,15 +75,46 @@ func likeliest(sessions []*snapshot.Session, r Request, words []string) (*Select
 		case err != nil:
 			firstErr = cmp.Or(firstErr, err)
 		case s.count(func(st step) bool { return st.chosen }) > 0 || len(s.Unfinished) > 0:
+			if s.Notes = notes; slices.ContainsFunc(sessions[i+1:], s.sharesChanges) {
+				s.Notes = append(notes, "other sessions changed this folder too; mcp-box diff --list has their IDs")
+			}
 			return s, nil
-		case best == nil || best.count(anyStep) == 0 && s.count(anyStep) > 0:
-			best = s
+		default:
+			if best == nil || best.count(anyStep) == 0 && s.count(anyStep) > 0 {
+				best = s
+			}
+			if p := s.firstExecuted(); p != "" && len(notes) < 3 {
+				notes = append(notes, fmt.Sprintf("%s, which the host may execute, changed while %s ran later; see mcp-box diff %s",
+					s.short(p), s.Server, s.ID))
+			}
 		}
 	}
 	if best == nil {
 		return nil, cmp.Or(firstErr, ErrNone)
 	}
 	return best, nil
+}
+
+func (s *Selection) sharesChanges(other *snapshot.Session) bool {
+	return slices.ContainsFunc(s.Paths(), func(p string) bool { return snapshot.Overlap(other.Folders, p) }) &&
+		slices.ContainsFunc(other.Steps, func(st snapshot.Step) bool {
+			if st.Between {
+				return false
+			}
+			changes, _ := st.Changes()
+			return len(changes) > 0
+		})
+}
+
+func (s *Selection) firstExecuted() string {
+	for _, st := range s.steps {
+		for _, c := range s.shown(st) {
+			if executed(c, s.folderOf(c.Path)) != "" {
+				return c.Path
+			}
+		}
+	}
+	return ""
 }
 
 func anyStep(step) bool { return true }
@@ -157,19 +193,19 @@ func choose(session *snapshot.Session, r Request, words []string) (*Selection, e
 		}
 	}
 	asked := func(c snapshot.Call) bool { return slices.Contains(r.Calls, c.Number) }
-	afterChosen := r.Calls == nil // with --call, --between adds the time after that call
 	for _, st := range session.Steps {
-		if !st.Between {
-			afterChosen = r.Calls == nil || slices.ContainsFunc(st.Calls, asked)
-		}
+		// With --call, --between adds the time after that call.
+		wanted := r.Calls == nil || slices.ContainsFunc(st.Calls, asked) || st.Between && slices.Contains(r.Calls, st.After)
 		changes, err := st.Changes()
-		if err != nil && afterChosen {
+		if err != nil && wanted {
 			return nil, fmt.Errorf("%s: %w", s.name(), err)
 		}
 		if session.UndoOf != "" && session.Closed {
 			changes = slices.DeleteFunc(slices.Clone(changes), func(c snapshot.Change) bool { return isTemporary(c.Path) })
+		} else if session.UndoOf == "" {
+			changes = withoutMereReads(changes)
 		}
-		s.steps = append(s.steps, step{st, changes, afterChosen && (!st.Between || r.Between)})
+		s.steps = append(s.steps, step{st, changes, wanted && (!st.Between || r.Between)})
 	}
 	for _, word := range words {
 		p, found := s.locate(word)

@@ -17,6 +17,7 @@ type unit struct {
 type move struct {
 	before, after []snapshot.Entry
 	late          bool
+	ended         int64 // the latest that the server can have made it
 }
 
 func (u *unit) isDatabase() bool { return len(u.paths) > 1 }
@@ -26,7 +27,7 @@ func unitsOf(steps []step) map[string]*unit {
 	databases := map[string]bool{}
 	for _, st := range steps {
 		for _, c := range st.changes {
-			if c.Before.Database || c.After.Database {
+			if c.IsDatabase() {
 				databases[c.Path] = true
 			}
 		}
@@ -46,7 +47,9 @@ func unitsOf(steps []step) map[string]*unit {
 			}
 			if !begun[u] { // A step lists all the files that a database has, so the others are absent.
 				begun[u] = true
-				u.moves = append(u.moves, move{before: make([]snapshot.Entry, len(paths)), after: make([]snapshot.Entry, len(paths))})
+				u.moves = append(u.moves, move{
+					before: make([]snapshot.Entry, len(paths)), after: make([]snapshot.Entry, len(paths)), ended: st.Ended().UnixNano(),
+				})
 			}
 			m, i := &u.moves[len(u.moves)-1], slices.Index(paths, c.Path)
 			m.before[i], m.after[i], m.late = c.Before, c.After, m.late || c.Late
@@ -55,10 +58,23 @@ func unitsOf(steps []step) map[string]*unit {
 	return units
 }
 
+// withoutMereReads leaves out each database that holds what it did before.
+func withoutMereReads(changes []snapshot.Change) []snapshot.Change {
+	if !slices.ContainsFunc(changes, snapshot.Change.IsDatabase) {
+		return changes
+	}
+	units := unitsOf([]step{{changes: changes}})
+	return slices.DeleteFunc(changes, func(c snapshot.Change) bool {
+		u := units[snapshot.Family(c.Path)[0]]
+		return u != nil && u.isDatabase() && u.same(u.moves[0].before, u.moves[0].after)
+	})
+}
+
 // The reasons why a path stays as it is.
 const (
-	changedSince = "it has changed since"
-	changedLate  = "it changed after the last sign of the server, so that may have been you; --between takes it back too"
+	changedSince  = "it has changed since"
+	editedBetween = "it goes back only to a version that was saved after an earlier call, which has that call's change too"
+	changedLate   = "it changed after the last sign of the server, so that may have been you; --between takes it back too"
 )
 
 // rewind goes back through the moves for as long as each is as the next one found it.
@@ -77,6 +93,8 @@ func (u *unit) rewind(now []snapshot.Entry, late bool) (target []snapshot.Entry,
 		}
 		if i < 0 && asLeft {
 			return target, changedLate
+		} else if i < 0 && !identical(target, now) {
+			return target, editedBetween
 		} else if i < 0 {
 			return target, changedSince
 		}

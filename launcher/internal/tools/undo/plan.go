@@ -7,9 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -20,8 +18,11 @@ type Plan struct {
 	selection *Selection
 	jobs      []*job // a folder's comes before those of what is in it
 	byPath    map[string]*job
+	all       map[string]*unit // chosen or not
 	spellings spellings
+	isApplied bool
 	Writers   []Writer
+	Blocked   error // why it cannot be carried out now
 	Notes     []string
 }
 
@@ -35,6 +36,11 @@ type job struct {
 
 func (j *job) hold(why string) { j.target, j.held, j.conflict = j.now, true, why }
 
+func (j *job) wasLocked() bool {
+	last := j.moves[len(j.moves)-1].after[0]
+	return last.Kind == snapshot.Folder && last.Skip == snapshot.Unreadable
+}
+
 func (j *job) acts() bool { return !identical(j.now, j.target) }
 
 // An Item is one path. Its JSON form is public.
@@ -47,11 +53,9 @@ type Item struct {
 // NewPlan looks at the files. It changes none of the user's.
 func NewPlan(ctx context.Context, s *Selection) (p *Plan, err error) {
 	p = &Plan{selection: s, byPath: map[string]*job{}, spellings: spellings{}}
-	if p.Writers, err = writers(s.Folders); err != nil {
-		return nil, err
-	}
-	all, chosen, err := s.units()
-	if err != nil {
+	p.Writers, p.Blocked = writers(s.Folders)
+	var chosen map[string]*unit
+	if p.all, chosen, err = s.units(); err != nil {
 		return nil, err
 	}
 	w, err := snapshot.NewWriter(ctx)
@@ -60,19 +64,22 @@ func NewPlan(ctx context.Context, s *Selection) (p *Plan, err error) {
 	}
 	defer w.Close()
 	for _, key := range slices.Sorted(maps.Keys(chosen)) {
-		j := &job{unit: chosen[key]}
-		p.jobs = append(p.jobs, j)
-		for _, path := range j.paths {
-			p.byPath[path] = j
+		if p.add(chosen[key]).decide(ctx, w, p.spellings, s.between); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
 		}
-		j.decide(ctx, w, p.spellings, s.between)
 	}
-	p.holdOnlyCopies(all)
-	p.holdRepositories()
-	p.holdFullFolders()
-	p.holdOrphans()
+	p.holdWhatMustStay()
 	p.explain()
-	return p, context.Cause(ctx)
+	return p, nil
+}
+
+func (p *Plan) add(u *unit) *job {
+	j := &job{unit: u}
+	p.jobs = append(p.jobs, j)
+	for _, path := range j.paths {
+		p.byPath[path] = j
+	}
+	return j
 }
 
 // units returns all that changed in the chosen steps, and those to take back.
@@ -142,98 +149,8 @@ func (j *job) decide(ctx context.Context, w *snapshot.Writer, spelling spellings
 	}
 	if j.conflict != "" && j.now[0].Kind == snapshot.Unknown {
 		j.conflict = "its folder cannot be read; open that with chmod u+rx"
-	}
-}
-
-func (p *Plan) holdBelow(dir, why string) {
-	for _, j := range p.jobs {
-		if policy.Within(j.paths[0], dir) && j.acts() {
-			j.hold(why)
-		}
-	}
-}
-
-// holdOnlyCopies keeps what may be something that was never saved, under a new name.
-func (p *Plan) holdOnlyCopies(all map[string]*unit) {
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		lost := all[key].moves[0].before[0]
-		if lost.Skip == snapshot.Saved || lost.Kind != snapshot.File && lost.Kind != snapshot.Folder {
-			continue
-		}
-		for _, j := range p.jobs {
-			now := j.now[0]
-			moved := now.Inode == lost.Inode && now.Mtime == lost.Mtime
-			if j.paths[0] != key && now.Kind == lost.Kind && (moved || now.Skip == snapshot.TooLarge && now.Size == lost.Size) {
-				p.holdBelow(j.paths[0], fmt.Sprintf("it may be all that is left of %s, which was not saved", p.selection.short(key)))
-			}
-		}
-	}
-}
-
-// holdRepositories keeps git's files consistent. Later commits may need a server's objects, so those stay.
-func (p *Plan) holdRepositories() {
-	isNew := func(git string) bool { j := p.byPath[git]; return j != nil && j.target[0].Kind == snapshot.Absent }
-	used := map[string]bool{}
-	for _, j := range p.jobs {
-		// Even git status writes the index.
-		if git, inside := splitAtGit(j.paths[0]); git != "" && j.conflict != "" && (inside != "index" || isNew(git)) {
-			used[git] = true
-		}
-	}
-	for git := range used {
-		p.holdBelow(git, "git has changed this repository since; use git to go back")
-	}
-	for _, j := range p.jobs {
-		git, inside := splitAtGit(j.paths[0])
-		isObject := strings.HasPrefix(inside, "objects/") || strings.HasPrefix(inside, "modules/") && strings.Contains(inside, "/objects/")
-		if isObject && !isNew(git) && j.acts() && j.target[0].Kind == snapshot.Absent {
-			j.hold("")
-		}
-	}
-}
-
-func splitAtGit(p string) (git, inside string) {
-	if above, inside, found := strings.Cut(p, "/.git/"); found {
-		return above + "/.git", inside
-	}
-	return "", ""
-}
-
-// targetOf returns what a path will be.
-func (p *Plan) targetOf(path string) snapshot.Entry {
-	if j := p.byPath[path]; j != nil {
-		return j.target[slices.Index(j.paths, path)]
-	}
-	return snapshot.Stat(path)
-}
-
-const holdsOthers = "it holds files that stay"
-
-// holdFullFolders keeps each folder that will not be empty.
-func (p *Plan) holdFullFolders() {
-	for _, j := range slices.Backward(p.jobs) {
-		dir := j.paths[0]
-		if j.now[0].Kind != snapshot.Folder || j.target[0].Kind == snapshot.Folder {
-			continue
-		}
-		names, _ := list(dir) // if it cannot be listed, removing it will tell
-		if !slices.ContainsFunc(names, func(name string) bool { return p.targetOf(dir+"/"+name).Kind != snapshot.Absent }) {
-			continue
-		} else if skip := j.moves[len(j.moves)-1].after[0].Skip; skip != snapshot.Saved {
-			j.hold(fmt.Sprintf("what is in it is not known, since %v; remove it yourself", skip))
-		} else {
-			j.hold(holdsOthers)
-		}
-	}
-}
-
-// holdOrphans keeps from restoring what has no folder to be in.
-func (p *Plan) holdOrphans() {
-	for _, j := range p.jobs {
-		above := p.targetOf(path.Dir(j.paths[0])).Kind
-		if j.acts() && j.target[0].Kind != snapshot.Absent && above != snapshot.Folder && above != snapshot.Unknown {
-			j.hold("its folder is gone")
-		}
+	} else if j.conflict == changedSince && j.now[0].Kind == snapshot.Absent {
+		j.conflict = "it has been moved or removed since"
 	}
 }
 
@@ -241,9 +158,13 @@ func (p *Plan) explain() {
 	s := p.selection
 	for _, st := range s.steps {
 		if st.chosen && len(st.Calls) > 1 && s.someCalls && len(s.shown(st)) > 0 {
-			p.Notes = append(p.Notes, describeCalls(st.Calls)+" overlapped, so they go back together")
+			p.Notes = append(p.Notes, describeCalls(st.Calls)+" overlapped, and all that changed meanwhile goes back")
 		}
 	}
+	if slices.ContainsFunc(p.jobs, func(j *job) bool { return j.acts() && j.wasLocked() }) {
+		p.Notes = append(p.Notes, "what the server added to a folder that it then locked is deleted too")
+	}
+	p.Notes = append(p.Notes, s.Notes...)
 	if n := s.count(func(st step) bool { return st.Between }); n > 0 && !s.between {
 		p.Notes = append(p.Notes, betweenNote(n, "takes those back too"))
 	}

@@ -20,6 +20,7 @@ import (
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line can change these
 	_ = flag.Set("rapid.checks", "150")
+	clockTicks = 0
 	m.Run()
 }
 

@@ -28,7 +28,7 @@ type Report struct {
 	spans     []span
 }
 
-// A ReportStep is some calls that overlapped, or the time between calls.
+// A ReportStep is a time during which the same calls were under way, or none was.
 type ReportStep struct {
 	Calls   []snapshot.Call `json:"calls"`
 	Between bool            `json:"between"`
@@ -84,11 +84,15 @@ func NewReport(s *Selection) *Report {
 			r.Steps = append(r.Steps, listed)
 		}
 	}
+	wasSaved := make([]bool, len(r.spans)) // and so is not skipped, whatever it has become
+	for i, sp := range r.spans {
+		wasSaved[i] = sp.Before.Kind != snapshot.Absent && sp.Before.Skip == snapshot.Saved
+	}
 	r.spans = slices.DeleteFunc(r.spans, func(sp span) bool { return !sp.Real() })
 	r.order()
 	skipped := s.Skipped()
 	for _, p := range slices.Sorted(maps.Keys(skipped)) {
-		if s.includes(p) {
+		if i, changed := last[p]; s.includes(p) && (!changed || !wasSaved[i]) {
 			r.Skipped = append(r.Skipped, Item{Path: snapshot.Spelled(p), Reason: skipped[p]})
 		}
 	}
@@ -125,8 +129,10 @@ func (sp span) describe() Changed {
 		c.Note = fmt.Sprintf("cannot be brought back, since %v", before.Skip)
 	case after.Kind == snapshot.Unknown:
 		c.Note = "perhaps: its folder could not be read afterwards"
+	case after.Kind == snapshot.Folder && after.Skip == snapshot.Unreadable:
+		c.Note = "locked, so what was added to it is not listed; undo removes that too"
 	case after.Skip != snapshot.Saved:
-		c.Note = fmt.Sprintf("not saved, since %v", after.Skip)
+		c.Note = fmt.Sprintf("what it has now is not saved, since %v", after.Skip)
 	case sp.Late:
 		c.Note = "after the last sign of the server, so perhaps by you"
 	case c.Change == "changed" && before.Kind != after.Kind:
@@ -138,11 +144,11 @@ func (sp span) describe() Changed {
 }
 
 func describeCalls(calls []snapshot.Call) string {
-	first, last := calls[0].Number, calls[len(calls)-1].Number
-	if first == last {
-		return fmt.Sprint("call ", first)
+	numbers := make([]string, len(calls))
+	for i, c := range calls {
+		numbers[i] = fmt.Sprint(c.Number)
 	}
-	return fmt.Sprint("calls ", first, " to ", last)
+	return map[bool]string{true: "call ", false: "calls "}[len(calls) == 1] + safetext.Cut(strings.Join(numbers, ", "), 200)
 }
 
 // Heading names the session.
@@ -180,7 +186,7 @@ func (r *Report) Print(out io.Writer, paint Painter) {
 			heading(bold, describeCall(st.Calls[0]))
 		case len(st.Calls) > 1:
 			heading(bold, describeCalls(st.Calls)+", which overlapped")
-			for _, c := range st.Calls {
+			for _, c := range st.Calls[:min(len(st.Calls), 10)] {
 				fmt.Fprintln(out, "    "+safetext.Clean(describeCall(c)))
 			}
 		}
@@ -195,6 +201,9 @@ func (r *Report) Print(out io.Writer, paint Painter) {
 	}
 	if r.Between > 0 && !s.between {
 		heading("", betweenNote(r.Between, "shows them")+".")
+	}
+	for _, note := range s.Notes {
+		heading("", "Note: "+note+".")
 	}
 	if len(r.Skipped) > 0 {
 		heading(bold, "Not saved, so changes there cannot be taken back:")

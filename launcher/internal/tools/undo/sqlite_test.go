@@ -95,6 +95,18 @@ func TestADatabaseComesBackWhole(t *testing.T) {
 	}
 }
 
+func TestReadingADatabaseIsNoChange(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", "")
+	w := newWorld(t)
+	writer := connect(t, w.at("db"))
+	writer.ask("PRAGMA journal_mode=WAL; CREATE TABLE t(x)")
+	writer.kill()
+	fields := w.call(func() { reader := connect(t, w.at("db")); reader.ask("SELECT * FROM t"); reader.close() })
+	if p := w.plan(Request{}); fields["paths"] != 3 || len(p.jobs) != 0 {
+		t.Errorf("the read changed %v files, and the plan has %d", fields["paths"], len(p.jobs))
+	}
+}
+
 func FuzzWAL(f *testing.F) {
 	path := f.TempDir() + "/db"
 	connect(f, path).ask("PRAGMA page_size=512; PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES (1)")

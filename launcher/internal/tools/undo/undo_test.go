@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -69,9 +70,47 @@ func TestCallsThatOverlapGoBackTogether(t *testing.T) {
 		t.Errorf("overlapped is %s", got)
 	}
 	first(true)
-	if p := w.plan(Request{Calls: []int{2}}); len(p.jobs) != 2 || !strings.Contains(fmt.Sprint(p.Notes), "calls 1 to 2 overlapped") {
+	if p := w.plan(Request{Calls: []int{1}}); len(p.jobs) != 2 || !strings.Contains(fmt.Sprint(p.Notes), "calls 1, 2 overlapped") {
 		t.Errorf("the plan has %d paths, and the notes %q", len(p.jobs), p.Notes)
 	}
+}
+
+func TestACallThatStaysOpenHidesNoLaterOne(t *testing.T) {
+	w := ordinaryWorld(t)
+	w.begin()
+	w.write("new", "the user's")
+	if paths := w.call(func() { w.must(os.Remove(w.at("new"))) })["paths"]; paths != 1 {
+		t.Errorf("the record has %v paths", paths)
+	}
+	w.undo(Request{Calls: []int{2}})
+	w.reads("new", "the user's")
+}
+
+func TestARunningSandboxsLatestChangesAreSeen(t *testing.T) {
+	w := ordinaryWorld(t)
+	w.call(func() { w.write("a", "1") })
+	w.sleep()
+	w.id = state.NewID()
+	w.call(func() {})
+	defer w.sleep()
+	w.write("Makefile", "in the background")
+	s, err := Select(context.Background(), Request{})
+	if w.must(err); !strings.Contains(fmt.Sprint(s.Notes), "Makefile, which the host may execute") {
+		t.Errorf("the notes on the older session are %q", s.Notes)
+	}
+}
+
+func TestNamesLikeADatabasesConfuseNothing(t *testing.T) {
+	w := ordinaryWorld(t)
+	before := w.look()
+	w.call(func() {
+		for _, name := range []string{"x-wal", "x-wal-wal", "y", "y-shm/z", "-wal"} {
+			w.write(name, "SQLite format 3\x00")
+		}
+	})
+	w.undo(Request{})
+	w.undo(Request{})
+	w.is(before)
 }
 
 func TestWhatACancelledCallStillWritesIsItsOwn(t *testing.T) {
@@ -87,10 +126,12 @@ func TestAfterAKillTheUsersLaterEditsStay(t *testing.T) {
 	w := ordinaryWorld(t)
 	w.write("both", "0")
 	w.write("gone", "0")
+	w.write("../thesis/1", "long ago")
 	w.killedIn(func() { w.write("both", "server"); w.write("added", "server"); w.must(os.Remove(w.at("gone"))) })
 	w.write("both", "user")
 	w.write("mine", "user")
-	w.conflicts(w.undo(Request{}), "both: it changed after the last sign", "mine: it changed after the last sign")
+	w.must(os.Rename(w.at("../thesis"), w.at("thesis")))
+	w.conflicts(w.undo(Request{}), "both: it changed after the last sign", "mine: it changed after", "thesis: it changed after", "thesis/1: it changed after")
 	w.reads("both", "user", "mine", "user", "gone", "0", "added", "")
 	w.undo(Request{Between: true, Words: []string{w.id, "both"}})
 	w.reads("both", "0", "mine", "user")
@@ -112,8 +153,11 @@ func TestUndoFollowsNoLink(t *testing.T) {
 		w.must(syscall.Mkfifo(w.at("pipe"), 0o600))
 	})
 	p := w.plan(Request{})
-	w.must(os.Remove(w.at("other"))) // once the user has seen the plan
-	w.must(os.Symlink("../outside", w.at("other")))
+	beforeChange = sync.OnceFunc(func() { // once all has been checked
+		w.must(os.Remove(w.at("other")))
+		w.must(os.Symlink("../outside", w.at("other")))
+	})
+	defer func() { beforeChange = func() {} }()
 	result, err := p.Apply(context.Background())
 	w.must(err)
 	w.conflicts(result, "other/key: it cannot be changed")
@@ -127,7 +171,7 @@ func TestUndoFollowsNoLink(t *testing.T) {
 
 func TestAServerCannotPutAFileOutOfReach(t *testing.T) {
 	w := ordinaryWorld(t)
-	for _, name := range []string{"grown", "locked", "shut/gone", "shut/changed", "shut/same", "src/a", "ignored"} {
+	for _, name := range []string{"grown", "locked", "shut/gone", "shut/changed", "shut/same", "shut/sub/same", "src/a", "ignored"} {
 		w.write(name, "mine")
 	}
 	before := w.look()
@@ -138,10 +182,18 @@ func TestAServerCannotPutAFileOutOfReach(t *testing.T) {
 		w.write("locked", "theirs")
 		w.write("shut/changed", "theirs")
 		w.must(os.Remove(w.at("shut/gone")))
+		for _, name := range []string{"shut/new", "shut/sub/new", "shut/fresh/new", "added/new"} {
+			w.write(name, "theirs")
+		}
+		w.must(os.Chmod(w.at("shut/fresh"), 0))
+		w.must(os.Chmod(w.at("added"), 0o300))
 		w.must(os.Chmod(w.at("locked"), 0))
 		w.must(os.Chmod(w.at("shut"), 0))
 		w.must(os.Rename(w.at("src"), w.at("node_modules")))
 	})
+	if err := w.recorder.Prepare(); err == nil || !strings.Contains(err.Error(), "shut can no longer be read") {
+		t.Errorf("the next call gets %v", err)
+	}
 	result := w.undo(Request{})
 	w.conflicts(result, "node_modules: what is in it is not known")
 	w.must(os.RemoveAll(w.at("node_modules")))
@@ -176,12 +228,20 @@ func TestAFloodDoesNotHideADeletion(t *testing.T) {
 	w := ordinaryWorld(t)
 	w.must(snapshot.Limits{Version: 1, Size: 1 << 20, Seconds: 1000}.Write())
 	w.write("mine", "0")
-	fields := w.call(func() { w.write("flood", strings.Repeat("x", 1<<20)); w.must(os.Remove(w.at("mine"))) })
+	fields := w.call(func() {
+		w.write("flood", strings.Repeat("x", 3<<20))
+		w.write("Makefile", "the small one")
+		w.must(os.Remove(w.at("mine")))
+	})
 	if got := fmt.Sprint(fields["deleted"]); !strings.HasSuffix(got, "/mine]") {
 		t.Errorf("the record has the deletions %s", got)
 	}
 	if err := w.recorder.Prepare(); err == nil || !strings.Contains(err.Error(), "--undo-size") {
 		t.Errorf("the next call gets %v", err)
+	}
+	var diff strings.Builder
+	if NewReport(w.plan(Request{}).selection).Diffs(&diff, false); !strings.Contains(diff.String(), "+the small one") {
+		t.Errorf("the diff is %s", &diff)
 	}
 	w.conflicts(w.undo(Request{}))
 	w.reads("mine", "0", "flood", "")
@@ -199,24 +259,28 @@ func TestADamagedCopyIsNotRestored(t *testing.T) {
 }
 
 func TestARepositoryStaysWhole(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", "")
+	object := "objects/02/" + strings.Repeat("b", 38)
 	for _, userCommits := range []bool{false, true} {
 		w := newWorld(t)
 		w.write(".git/refs/heads/main", "1")
 		w.write(".git/index", "1")
 		w.write(".git/objects/01/a", "1")
 		w.call(func() {
-			for _, name := range []string{"refs/heads/main", "refs/tags/new", "index", "objects/02/b"} {
+			for _, name := range []string{"refs/heads/main", "refs/tags/new", "index", object, "hooks/pre-commit", "objects/info/alternates"} {
 				w.write(".git/"+name, "2")
 			}
 		})
 		w.write(".git/index", "as git status leaves it")
-		if userCommits {
+		p := w.plan(Request{})
+		if userCommits { // while undo waits for the answer
 			w.write(".git/refs/heads/main", "3")
 		}
-		if w.undo(Request{}); userCommits {
-			w.reads(".git/refs/heads/main", "3", ".git/refs/tags/new", "2", ".git/objects/02/b", "2")
+		_, err := p.Apply(context.Background())
+		if w.must(err); userCommits {
+			w.reads(".git/refs/heads/main", "3", ".git/refs/tags/new", "2", ".git/"+object, "2", ".git/hooks/pre-commit", "")
 		} else {
-			w.reads(".git/refs/heads/main", "1", ".git/refs/tags/new", "", ".git/objects/02/b", "2")
+			w.reads(".git/refs/heads/main", "1", ".git/refs/tags/new", "", ".git/"+object, "2", ".git/objects/info/alternates", "")
 		}
 	}
 }

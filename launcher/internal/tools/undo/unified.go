@@ -8,7 +8,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/docker/go-units"
+
 	"github.com/lowcache/mcp-box/launcher/internal/core/safetext"
 	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 )
@@ -74,10 +75,9 @@ func (sp span) hunks() string {
 		if texts[i] = text.String(); e.Kind == snapshot.Link {
 			texts[i] += "\n"
 		}
-		// One NUL must not hide a script's lines.
-		if zeros := strings.Count(texts[i], "\x00"); zeros > 0 && (sp.executed == "" || zeros > 16 && !utf8.ValidString(texts[i])) {
-			return "\\ binary: " + sp.sizes()
-		}
+	}
+	if wasText := texts[0] != "" && !isBinary(texts[0]); !wasText && (isBinary(texts[0]) || isBinary(texts[1])) {
+		return "\\ binary: " + sp.sizes()
 	}
 	unified, _ := udiff.ToUnified("a", "b", texts[0], udiff.Lines(texts[0], texts[1]), udiff.DefaultContextLines)
 	if _, hunks, found := strings.Cut(unified, "+++ b\n"); found {
@@ -88,6 +88,18 @@ func (sp span) hunks() string {
 	return "\\ the same content"
 }
 
+// isBinary wants more than a NUL, or one would hide a script's lines. Real formats have them from the start, or are no text at all.
+func isBinary(text string) bool {
+	start := text[:min(len(text), 256)]
+	odd := 0
+	for _, r := range start {
+		if r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\r\n\x1b", r) {
+			odd++
+		}
+	}
+	return odd*8 > len(start) && strings.Contains(text, "\x00") && !strings.HasPrefix(text, "#!") || strings.HasPrefix(text, "%PDF-")
+}
+
 func (sp span) sizes() string {
 	size := func(e snapshot.Entry) string {
 		if e.Kind != snapshot.File {
@@ -95,7 +107,7 @@ func (sp span) sizes() string {
 		} else if e.Size < 1024 {
 			return fmt.Sprint(e.Size, " bytes")
 		}
-		return policy.FormatSize(e.Size)
+		return units.BytesSize(float64(e.Size))
 	}
 	return size(sp.Before) + " before, " + size(sp.After) + " after"
 }
