@@ -24,10 +24,16 @@ func run(args []string) (int, error) {
 	switch {
 	case len(args) == 1 && args[0] == "serve":
 		return guest.Serve()
+	case len(args) > 0 && args[0] == "pod":
+		return guest.ServeInPod(args[1:])
+	case len(args) == 1 && args[0] == "link":
+		return 0, guest.Link()
+	case len(args) == 2 && args[0] == "install-in-pod":
+		return 0, guest.InstallInPod(args[1])
 	case len(args) == 2 && args[0] == "install":
 		return 0, guest.Install(args[1])
 	case len(args) > 0 && args[0] == "true": // for the probe that runs a script
 		return 0, nil
 	}
-	return 0, errors.New("usage: mcp-box-guest serve | install DIR")
+	return 0, errors.New("usage: mcp-box-guest serve | install DIR | pod [ADDRESS]... | link | install-in-pod DIR")
 }

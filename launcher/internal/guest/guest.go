@@ -28,7 +28,9 @@ import (
 const startTimeout = 20 * time.Second
 
 // Serve runs the sandbox and returns the container's exit status.
-func Serve() (int, error) {
+func Serve() (int, error) { return serve(nil) }
+
+func serve(p *pod) (int, error) {
 	standing := openOOMScore() // which is root's once we are undumpable
 	// The command has our UID. If it could open /proc/1/fd/0 or /proc/1/mem, it
 	// could keep the sandbox alive after the launcher has gone.
@@ -40,19 +42,34 @@ func Serve() (int, error) {
 	}
 	// One scheduler and non-blocking descriptors need few threads, which count against the process limit.
 	runtime.GOMAXPROCS(1)
+	if p != nil {
+		if err := p.awaitLink(); err != nil {
+			return 0, err
+		}
+	}
 	stream := &pipes{in: pollable(0), WriteCloser: pollable(1)}
+	if p != nil { // a connection that is cut does not close
+		stream.silence = time.AfterFunc(wire.Silence, func() { os.Exit(125) })
+	}
 	stream.status.Store(128 + int32(unix.SIGKILL))
 	session, err := wire.Guest(stream)
 	if err != nil {
 		return 0, err
 	}
 	abandoned := time.AfterFunc(startTimeout, func() { os.Exit(125) })
-	g := &guest{session: session, standing: standing}
+	g := &guest{session: session, standing: standing, pod: p}
 	start, err := g.greet()
 	if err != nil {
 		return 0, err
 	}
 	abandoned.Stop()
+	if p != nil {
+		go func() {
+			for range time.Tick(wire.Pulse) {
+				g.send(wire.Event{})
+			}
+		}()
+	}
 
 	go func() {
 		exit := g.run(start)
@@ -69,6 +86,7 @@ type guest struct {
 	control, stdio, stderr *yamux.Stream
 	network                *network // nil if the sandbox has an interface
 	standing               *os.File
+	pod                    *pod     // nil outside a cluster
 	reported               sync.Map // of wire.Limit
 }
 
@@ -78,7 +96,11 @@ func (g *guest) greet() (start wire.Start, err error) {
 			return start, err
 		}
 	}
-	if err := wire.Send(g.control, hello()); err != nil {
+	h := hello()
+	if g.pod != nil {
+		h.APIs, h.Reached = g.pod.api, <-g.pod.reached
+	}
+	if err := wire.Send(g.control, h); err != nil {
 		return start, err
 	}
 	reserveThreads() // while the launcher checks
@@ -129,7 +151,8 @@ func (g *guest) send(event wire.Event) { _ = wire.Send(g.control, event) }
 type pipes struct {
 	in io.Reader
 	io.WriteCloser
-	status atomic.Int32 // to exit with
+	status  atomic.Int32 // to exit with
+	silence *time.Timer  // may be nil
 }
 
 // Read ends the container with the stream, at once: our exit kills all else in it.
@@ -137,6 +160,8 @@ func (p *pipes) Read(b []byte) (int, error) {
 	n, err := p.in.Read(b)
 	if err != nil {
 		os.Exit(int(p.status.Load()))
+	} else if p.silence != nil {
+		p.silence.Reset(wire.Silence)
 	}
 	return n, nil
 }

@@ -65,7 +65,7 @@ func (g *guest) supervise(start wire.Start) wire.Exit {
 		case <-children:
 			if status, ended := reap(c.pid); ended {
 				exit.Status = status
-				_ = unix.Kill(-1, unix.SIGKILL) // what it left behind holds the pipes open
+				g.pod.killOthers() // what it left behind holds the pipes open
 				g.reportLimits()
 				output.Wait()
 				return exit

@@ -157,14 +157,24 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
-	if p.User.From == policy.Default && !engine.Rootless { // where 0:0 is the engine's own user outside
+	if engine.Cluster {
+		p.Mounts = append(p.Mounts, program.Trees...)
+		if err := CheckForCluster(p); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case p.User.From != policy.Default, engine.Rootless: // where 0:0 is the engine's own user outside
+	case engine.Cluster:
+		p.User.Value = podUser
+	default:
 		p.User.Value = d.host.Caller
 	}
 	if err := d.checkMounts(&p); err != nil { // again, since the labels choose the workspace's mode
 		return nil, err
 	}
 	git := d.addGitFolders(&p)
-	if err := d.addOwnMounts(&p, program.Trees); err != nil {
+	if err := d.addOwnMounts(&p, program.Trees, engine); err != nil {
 		return nil, err
 	}
 	covering, err := d.cover(p, program.Image)
@@ -198,6 +208,6 @@ func (d *Draft) Admit(program Program, engine Traits, secrets []Value) (*Plan, e
 		server: d.request.Server, caller: d.host.Caller, policy: p, tools: cloneTools(d.request.Tools),
 		image: program.Image.clone(), command: slices.Clone(program.Command), dir: program.Dir,
 		values: slices.Concat(program.Env, git.identity, given), withheld: withheld, ca: slices.Concat(program.CA, ca),
-		notes: notes, covering: covering, exposures: exposures,
+		stateHome: d.request.StateHome, notes: notes, covering: covering, exposures: exposures,
 	}, nil
 }

@@ -137,8 +137,8 @@ func (h *Host) realStateDir() string {
 }
 
 // addOwnMounts adds the folders that mcp-box keeps for the server.
-func (d *Draft) addOwnMounts(p *policy.Policy, trees []policy.Mount) error {
-	if p.State.Value {
+func (d *Draft) addOwnMounts(p *policy.Policy, trees []policy.Mount, engine Traits) error {
+	if p.State.Value && !engine.Cluster { // which keeps it in a volume
 		trees = append(slices.Clip(trees), policy.Mount{
 			Role: policy.RoleState, Source: d.request.StateHome, Target: policy.HomeDir, Writable: true,
 			From: p.State.From,

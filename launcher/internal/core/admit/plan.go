@@ -2,6 +2,7 @@ package admit
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,16 +12,17 @@ import (
 // A Plan is everything that one sandbox is granted. Only Admit makes one, and
 // nothing can change it: each method returns a copy.
 type Plan struct {
-	server   string
-	caller   policy.User
-	policy   policy.Policy
-	image    Image
-	command  []string
-	dir      string
-	values   []Value
-	withheld []Value
-	ca       []byte
-	tools    map[string][]string
+	server    string
+	caller    policy.User
+	policy    policy.Policy
+	image     Image
+	command   []string
+	dir       string
+	stateHome string
+	values    []Value
+	withheld  []Value
+	ca        []byte
+	tools     map[string][]string
 
 	asked     policy.Request
 	bundled   bool
@@ -74,6 +76,9 @@ func (p *Plan) Command() []string { return slices.Clone(p.command) }
 
 // Dir is where the command starts. If it is empty, the image says.
 func (p *Plan) Dir() string { return p.dir }
+
+// StateName tells this server's state from that of others.
+func (p *Plan) StateName() string { return path.Base(p.stateHome) }
 
 // Values are the command's variables, secrets included. A later one overrides an earlier.
 func (p *Plan) Values() []Value { return slices.Clone(p.values) }

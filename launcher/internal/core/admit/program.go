@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,20 +28,22 @@ type Traits struct {
 	Address  string // of the engine
 	Guest    string // the ID of the image that PID 1 comes from
 	Rootless bool   // root in a sandbox is the engine's own user outside
+	Cluster  bool   // sandboxes are pods, on other machines
 }
 
 // Image is an image that the engine has. Only ID can be trusted; the rest is its author's word.
 type Image struct {
-	ID         string
-	Tags       []string
-	Digests    []string // as NAME@sha256:HEX
-	Labels     map[string]string
-	Entrypoint []string
-	Cmd        []string
-	Env        []string
-	WorkingDir string
-	User       string
-	Volumes    []string
+	ID           string
+	Tags         []string
+	Digests      []string // as NAME@sha256:HEX
+	Labels       map[string]string
+	Entrypoint   []string
+	Cmd          []string
+	Env          []string
+	WorkingDir   string
+	User         string
+	Volumes      []string
+	Architecture string // set only for a cluster
 }
 
 // Getenv returns a variable of the image's own environment.
@@ -59,6 +62,23 @@ func (i Image) clone() Image {
 		*list = slices.Clone(*list)
 	}
 	return i
+}
+
+// podUser is the same for every caller, and never root, so that a volume claim serves whoever runs the server next.
+var podUser = policy.User{UID: 65532, GID: 65532}
+
+// CheckForCluster refuses what a pod cannot be given.
+func CheckForCluster(p policy.Policy) error {
+	const instead = "use --state for files that must last, or run it on Docker"
+	switch {
+	case p.Project.Value != "":
+		return errors.New("a pod cannot have the project, which is on this machine; drop --project, and " + instead)
+	case len(p.Mounts) > 0:
+		return fmt.Errorf("a pod cannot have %s, which is on this machine; drop that grant, and %s", p.Mounts[0].Source, instead)
+	case p.Network.Value == policy.Bridge:
+		return errors.New("a pod has no network but the gate; use --network public or --allow-host instead of the bridge")
+	}
+	return nil
 }
 
 // checkVolumes refuses an image's volumes that cannot be covered safely.

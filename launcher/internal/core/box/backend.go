@@ -35,5 +35,6 @@ const StatusUnknown = -1
 type Exit struct {
 	Status     int
 	EngineDown bool
+	Reason     string // why a cluster ended it, if it did
 	Stderr     string // the start of what the guest itself wrote there
 }

@@ -184,7 +184,7 @@ func (b *Box) startMessage() wire.Start {
 		start.Env = append(start.Env, "MCP_BOX_PROJECT="+m.Target, "MCP_BOX_PROJECT_MODE="+m.Mode())
 	}
 	// A shared folder can show as root's, and at times only. Git's check is for users who share a machine.
-	start.TrustGit = slices.ContainsFunc(p.Mounts, func(m policy.Mount) bool {
+	start.TrustGit = b.config.Backend.Traits().Cluster || slices.ContainsFunc(p.Mounts, func(m policy.Mount) bool {
 		return m.Role.IsUsers() && (!b.mounted.SameKernel || slices.ContainsFunc(b.hello.Mounts,
 			func(got wire.Mount) bool { return got.Path == m.Target && got.Owner != b.hello.UID }))
 	})

@@ -37,13 +37,27 @@ func (b *Box) checkHello() error {
 		return errors.New("the engine did not apply its seccomp filter, " +
 			"no-new-privileges or the dropped capabilities; " +
 			"mcp-box verify shows which, and mcp-box doctor the fix")
-	} else if refusal != nil {
+	} else if refusal = cmp.Or(refusal, b.Unisolated()); refusal != nil {
 		return refusal
 	}
 	for _, why := range b.mounted.Unusable {
 		_ = b.warn("mount", why)
 	}
 	return b.hold.Intact()
+}
+
+// Unisolated says why a pod may have a network. A cluster accepts a NetworkPolicy whether or not anything enforces it.
+func (b *Box) Unisolated() error {
+	switch {
+	case !b.config.Backend.Traits().Cluster:
+	case b.hello.Reached != "":
+		return fmt.Errorf("the pod can reach the cluster's API at %s, so its deny-all NetworkPolicy is not enforced; "+
+			"use a network plugin that enforces it, such as Calico or Cilium", b.hello.Reached)
+	case len(b.hello.APIs) == 0:
+		return errors.New("the pod knows no address of the cluster's API, so its NetworkPolicy cannot be tested; " +
+			"check the service kubernetes in the namespace default")
+	}
+	return nil
 }
 
 // OwnKernel reports whether the sandbox has a runtime such as gVisor, whose kernel stands in for a seccomp filter.

@@ -38,8 +38,14 @@ func (b *Box) order(o wire.Order) {
 
 // sendOrders delivers orders one at a time, so that they arrive as they were given.
 func (b *Box) sendOrders() {
+	var pulse <-chan time.Time
+	if b.config.Backend.Traits().Cluster {
+		pulse = time.Tick(wire.Pulse)
+	}
 	for {
 		select {
+		case <-pulse:
+			_ = wire.Send(b.control, wire.Order{})
 		case o := <-b.orders:
 			_ = wire.Send(b.control, o)
 		case <-b.ended:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"time"
 )
 
 // Version changes whenever a launcher and an older guest would disagree.
@@ -20,6 +21,15 @@ const (
 // GuestFile is the name that the guest installs itself under.
 const GuestFile = "mcp-box-guest"
 
+// LockedFile is a path beside the guest in a pod, in a folder that no one may enter.
+const LockedFile = "locked/file"
+
+// In a cluster each side sends an empty message every Pulse, and takes a longer Silence for a connection that was cut.
+const Pulse, Silence = 5 * time.Second, 25 * time.Second
+
+// StatusReached is that of a guest which has ended its pod on reaching the cluster's API.
+const StatusReached = 124
+
 // GuestDir is where a sandbox has the guest. The name is random because a link in
 // the image at a known path could redirect the mount, and supply its own PID 1.
 func GuestDir(sandboxID string) string { return "/.mcp-box-" + sandboxID }
@@ -34,6 +44,9 @@ type Hello struct {
 	Seccomp      bool
 	Confined     bool // by SELinux
 	Mounts       []Mount
+	// In a pod: the addresses of the cluster's API that it tried, and one that took a connection, if any did.
+	APIs    []string `json:",omitempty"`
+	Reached string   `json:",omitempty"`
 }
 
 // Mount is one entry of the sandbox's mount table.
