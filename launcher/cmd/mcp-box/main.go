@@ -80,7 +80,7 @@ func examples(lines ...string) string {
 }
 
 type globalFlags struct {
-	Host    string           `short:"H" placeholder:"ADDRESS" help:"The engine, such as unix:///run/docker.sock; as DOCKER_HOST."`
+	Host    string           `short:"H" placeholder:"ADDRESS" help:"The engine, such as unix:///run/docker.sock; as DOCKER_HOST. Or a cluster: kube://[CONTEXT][/NAMESPACE]."`
 	Version kong.VersionFlag `hidden:""`
 }
 

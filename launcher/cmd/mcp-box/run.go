@@ -4,6 +4,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/kube"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/front/terminal"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
@@ -78,13 +79,18 @@ func (c *runCmd) dryRun(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	plan, err := t.Preview(in.ctx)
+	preview, err := t.Preview(in.ctx)
 	if err != nil {
 		return err
 	}
+	plan := preview.Plan
+	report := map[string]any{"server": t.Server, "image": plan.Image().ID, "command": plan.Command(), "policy": plan.Policy()}
+	if cluster, inCluster := preview.Backend.(kube.Backend); inCluster {
+		report["pod"] = cluster.Pod(plan)
+		return c.report(report, policyTable(plan.Policy()), [][]string{{"# with --json, the pod is shown too"}})
+	}
 	const heading = "# the nearest docker command; it has no gate, secrets, tool rules or audit log"
 	line := docker.DockerRun(plan)
-	return c.report(map[string]any{
-		"server": t.Server, "image": plan.Image().ID, "command": plan.Command(), "policy": plan.Policy(), "docker_run": line,
-	}, policyTable(plan.Policy()), [][]string{{heading}, {shellquote.Join(line...)}})
+	report["docker_run"] = line
+	return c.report(report, policyTable(plan.Policy()), [][]string{{heading}, {shellquote.Join(line...)}})
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/front/metrics"
 	"github.com/lowcache/mcp-box/launcher/internal/front/stdio"
 	"github.com/lowcache/mcp-box/launcher/internal/front/web"
 	"github.com/lowcache/mcp-box/launcher/internal/host"
@@ -27,16 +29,18 @@ type serveCmd struct {
 }
 
 type listenFlags struct {
-	Listen       string        `placeholder:"HOST:PORT" help:"Serve Streamable HTTP there, instead of stdio."`
-	Token        []string      `sep:"none" placeholder:"NAME=SOURCE" help:"A bearer token, from env:VAR, file:PATH or cmd:COMMAND. Each name has its own sandboxes and state."`
-	TLSCert      string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"The certificate chain, in PEM."`
-	TLSKey       string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"Its private key."`
-	PlainHTTP    bool          `name:"plain-http" help:"Do without TLS off loopback, behind a proxy that has it."`
-	Hostname     []string      `placeholder:"NAME" help:"Also answer to this name or address, besides loopback's and the certificate's."`
-	Origin       []string      `placeholder:"URL" help:"Also answer web pages from this origin, besides loopback's."`
-	MaxSessions  int           `default:"256" help:"Sessions for each token."`
-	MaxSandboxes int           `default:"32" help:"Sandboxes at once for each token."`
-	SessionIdle  time.Duration `default:"30m" help:"End a session after this long with no request or open stream."`
+	Listen        string        `placeholder:"HOST:PORT" help:"Serve Streamable HTTP there, instead of stdio."`
+	Token         []string      `sep:"none" placeholder:"NAME=SOURCE" help:"A bearer token, from env:VAR, file:PATH or cmd:COMMAND. Each name has its own sandboxes and state."`
+	TLSCert       string        `name:"tls-cert" and:"tls" placeholder:"FILE" help:"The certificate chain, in PEM."`
+	TLSKey        string        `name:"tls-key" and:"tls" placeholder:"FILE" help:"Its private key."`
+	PlainHTTP     bool          `name:"plain-http" help:"Do without TLS off loopback, behind a proxy that has it."`
+	Hostname      []string      `placeholder:"NAME" help:"Also answer to this name or address, besides loopback's and the certificate's."`
+	Origin        []string      `placeholder:"URL" help:"Also answer web pages from this origin, besides loopback's."`
+	MaxSessions   int           `default:"256" help:"Sessions for each token."`
+	MaxSandboxes  int           `default:"32" help:"Sandboxes at once for each token."`
+	SessionIdle   time.Duration `default:"30m" help:"End a session after this long with no request or open stream."`
+	Metrics       string        `placeholder:"HOST:PORT" help:"Serve Prometheus metrics there, at /metrics, to anyone who can reach it."`
+	AuditToStdout bool          `help:"Write the audit records to stdout, and keep a session's log only until it ends."`
 }
 
 func (serveCmd) Help() string {
@@ -51,8 +55,8 @@ func (c *serveCmd) Run(in *invocation) error {
 		return c.listen(in)
 	}
 	f := c.HTTP
-	if len(f.Token)+len(f.Hostname)+len(f.Origin) > 0 || f.TLSCert != "" || f.PlainHTTP {
-		return ui.Usagef("tokens, TLS, names and origins are for HTTP; add --listen HOST:PORT")
+	if len(f.Token)+len(f.Hostname)+len(f.Origin) > 0 || f.TLSCert != "" || f.PlainHTTP || f.Metrics != "" || f.AuditToStdout {
+		return ui.Usagef("tokens, TLS, names, origins, metrics and records on stdout are for HTTP; add --listen HOST:PORT")
 	}
 	var roster *launch.Roster
 	scope, err := c.require(in)
@@ -94,6 +98,23 @@ func (c *serveCmd) listen(in *invocation) error {
 	roster, err := c.roster(in, scope, launch.Offer{Idle: cmp.Or(c.Idle, listenIdle), MaxSandboxes: f.MaxSandboxes})
 	if err != nil {
 		return err
+	}
+	if f.AuditToStdout {
+		session.Copies.To, session.Copies.Only = append(session.Copies.To, os.Stdout), true
+	}
+	if f.Metrics != "" {
+		counts := metrics.New(slices.DeleteFunc(scope.Spec.Names(), func(name string) bool { return !roster.Has(name) }))
+		session.Copies.To = append(session.Copies.To, counts)
+		if err := counts.Listen(f.Metrics); err != nil {
+			return err
+		}
+	}
+	if scope.InCluster() { // from then on, it removes the pods that a launcher before it left
+		go func() {
+			if _, err := launch.Dial(in.ctx, scope.Host); err != nil {
+				ui.Warnf("%v", err)
+			}
+		}()
 	}
 	config.Has = roster.Has
 	config.Serve = func(ctx context.Context, token, server string, client session.Client) {

@@ -7,8 +7,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/kube"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
+	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/session"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
 	"github.com/lowcache/mcp-box/launcher/internal/source/bundled"
@@ -20,39 +23,79 @@ const sweepDelay = time.Second
 
 // A connection is one use of the engine.
 type connection struct {
-	engine *docker.Engine
+	engine backend.Engine
 	env    source.Env
 	// asked waits for the answers that every start needs, which are fetched beside the server's image.
-	asked   errgroup.Group
-	backend docker.Backend
-	sweep   func()
+	asked    errgroup.Group
+	guest    admit.Image
+	rootless bool
+	sweep    func()
+}
+
+// Dial connects to the engine or the cluster that the --host flag names, or else to the user's usual engine.
+func Dial(ctx context.Context, host string) (e backend.Engine, err error) {
+	if address := kube.Address(host); address != "" {
+		e, err = kube.Dial(ctx, address)
+	} else {
+		e, err = docker.Dial(ctx, host)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// DialAndSweep also clears up after dead launchers, and returns the sandboxes that remain.
+func DialAndSweep(ctx context.Context, host string) (backend.Engine, []backend.Sandbox, error) {
+	e, err := Dial(ctx, host)
+	if err != nil {
+		return nil, nil, err
+	}
+	running, err := e.Sweep(ctx)
+	return e, running, err
+}
+
+// InCluster reports whether sandboxes are pods.
+func (s Scope) InCluster() bool { return kube.Address(s.Host) != "" }
+
+func (s Scope) env(e source.Engine) source.Env {
+	return source.Env{Engine: e, Host: s.Machine, InRegistries: s.InCluster()}
 }
 
 func (s Scope) connect(ctx context.Context) (*connection, error) {
-	e, err := docker.Dial(ctx, s.Host)
+	e, err := Dial(ctx, s.Host)
 	if err != nil {
 		return nil, session.NoEngine{Err: err}
 	}
-	c := &connection{engine: e, backend: docker.Backend{Engine: e}}
-	c.env = source.Env{Engine: e, Host: s.Machine, Run: c.run}
-	c.asked.Go(func() (err error) {
-		c.backend.Rootless, err = e.Rootless(ctx)
-		return err
-	})
+	c := &connection{engine: e, env: s.env(e), sweep: func() {}} // a cluster sweeps by the clock
+	c.env.Run = c.run
+	if local, isLocal := e.(*docker.Engine); isLocal {
+		c.asked.Go(func() (err error) {
+			c.rootless, err = local.Rootless(ctx)
+			return err
+		})
+		c.sweep = sync.OnceFunc(func() { _, _ = e.Sweep(context.Background()) })
+		time.AfterFunc(sweepDelay, c.sweep)
+	}
 	c.asked.Go(func() error {
-		c.backend.Guest, _ = bundled.Guest.Local(ctx, c.env)
+		c.guest, _ = bundled.Guest.Local(ctx, c.env)
 		return nil
 	})
-	c.sweep = sync.OnceFunc(func() { _, _ = e.Sweep(context.Background()) })
-	time.AfterFunc(sweepDelay, c.sweep)
 	return c, nil
+}
+
+func (c *connection) backend() box.Backend {
+	if cluster, inCluster := c.engine.(*kube.Cluster); inCluster {
+		return kube.Backend{Cluster: cluster, Guest: c.guest}
+	}
+	return docker.Backend{Engine: c.engine.(*docker.Engine), Guest: c.guest, Rootless: c.rootless}
 }
 
 // ensureGuest comes after the server's own image, so that a cause common to both is reported once.
 func (c *connection) ensureGuest(ctx context.Context) error {
 	err := c.asked.Wait()
-	if err == nil && c.backend.Guest.ID == "" {
-		c.backend.Guest, err = oci.Ensure(ctx, c.env, bundled.Guest)
+	if err == nil && c.guest.ID == "" {
+		c.guest, err = oci.Ensure(ctx, c.env, bundled.Guest)
 	}
 	return err
 }
@@ -66,11 +109,11 @@ func (c *connection) run(ctx context.Context, r admit.Request, program admit.Pro
 	if err != nil {
 		return "", err
 	}
-	plan, err := draft.Admit(program, c.backend.Traits(), nil)
+	plan, err := draft.Admit(program, c.backend().Traits(), nil)
 	if err != nil {
 		return "", err
 	}
-	return session.Capture(ctx, session.Config{Plan: plan, Backend: c.backend})
+	return session.Capture(ctx, session.Config{Plan: plan, Backend: c.backend()})
 }
 
 // FetchBase gets a bundled image that is not a server.
@@ -85,8 +128,8 @@ func (s Scope) FetchBase(ctx context.Context, name string, afresh bool) (source.
 	if err != nil {
 		return source.Found{}, err
 	}
-	if base == bundled.Guest {
-		err = docker.Backend{Engine: c.engine, Guest: resolved.Image}.InstallGuest(ctx)
+	if local, isLocal := c.engine.(*docker.Engine); isLocal && base == bundled.Guest {
+		err = docker.Backend{Engine: local, Guest: resolved.Image}.InstallGuest(ctx)
 	}
 	return source.Found{Image: resolved.Image, Version: resolved.Version}, err
 }

@@ -18,6 +18,7 @@ import (
 type Prepared struct {
 	session.Config
 	Resolved *source.Resolved
+	Project  string // the folder or file that a local server runs from
 
 	connection *connection
 }
@@ -78,15 +79,29 @@ func (t *Target) PrepareProbe(ctx context.Context) (p *Prepared, err error) {
 	return p, nil
 }
 
-// Preview returns the plan that a run would have. It reads no secret and installs nothing.
-func (t *Target) Preview(ctx context.Context) (*admit.Plan, error) {
+// Preview returns what a run would start. It reads no secret and installs nothing.
+func (t *Target) Preview(ctx context.Context) (session.Config, error) {
 	p, err := t.resolve(ctx, source.Request{DryRun: true})
 	if err != nil {
-		return nil, err
+		return session.Config{}, err
 	}
 	defer p.Close()
 	err = cmp.Or(p.Resolved.NoCommand, t.admit(p, nil))
-	return p.Plan, err
+	return p.Config, err
+}
+
+// PrepareBare is Prepare for the server without its arguments and secrets, which is what an image of it holds.
+func (t *Target) PrepareBare(ctx context.Context, afresh bool) (*Prepared, error) {
+	t.Entry.Args, t.Entry.Exec = nil, false
+	p, err := t.resolve(ctx, source.Request{Afresh: afresh, Fetching: true})
+	if err != nil {
+		return nil, err
+	}
+	if p.Plan, err = t.draft.Admit(p.Resolved.Program, p.Backend.Traits(), nil); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
 }
 
 // Fetch gets all that a first start would wait for.
@@ -109,7 +124,7 @@ func (t *Target) Find(ctx context.Context, e source.Engine) (source.Found, error
 	if err := t.findProject(); err != nil {
 		return source.Found{}, err
 	}
-	return t.Source.Find(ctx, source.Env{Engine: e, Host: t.Machine}, t.complete(source.Request{}))
+	return t.Source.Find(ctx, t.env(e), t.complete(source.Request{}))
 }
 
 // complete adds to a request what is the same for every use of the server.
@@ -132,7 +147,7 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 	if err := t.Spec.Approved(); err != nil {
 		return nil, err
 	}
-	if err := t.findProject(); err != nil {
+	if err := cmp.Or(t.checkForCluster(), t.findProject()); err != nil {
 		return nil, err
 	}
 	c, err := t.connect(ctx)
@@ -146,7 +161,7 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 	if words, isCommand := t.words(); isCommand {
 		resolved.Command, resolved.NoCommand = words, nil
 	}
-	if r.DryRun {
+	if r.DryRun && !t.InCluster() {
 		err = c.asked.Wait()
 	} else {
 		err = c.ensureGuest(ctx)
@@ -156,8 +171,8 @@ func (t *Target) resolve(ctx context.Context, r source.Request) (*Prepared, erro
 		return nil, err
 	}
 	known, _ := catalog.Of(t.Source)
-	config := session.Config{Backend: c.backend, Spec: t.declaration(), Unneeded: known.Telemetry}
-	return &Prepared{Config: config, Resolved: resolved, connection: c}, nil
+	config := session.Config{Backend: c.backend(), Spec: t.declaration(), Unneeded: known.Telemetry}
+	return &Prepared{Config: config, Resolved: resolved, Project: t.asked.Code, connection: c}, nil
 }
 
 func (t *Target) admit(p *Prepared, secrets []admit.Value) (err error) {
@@ -186,7 +201,7 @@ func (t *Target) advise(p *Prepared, values []admit.Value) {
 			ui.Warnf("the secret %s is under %d bytes, too short to mask", v.Name, mask.MinLength)
 		}
 	}
-	if t.Machine.Caller.UID == 0 && t.Policy.User.From == policy.Default && !p.Backend.Traits().Rootless {
+	if t.Machine.Caller.UID == 0 && t.Policy.User.From == policy.Default && !p.Backend.Traits().Rootless && !t.InCluster() {
 		ui.Warnf("running as root, so the server is root in its sandbox and its files are root's; " +
 			"choose another user with --user")
 	}

@@ -101,6 +101,9 @@ func (s *Standing) Shelf(ctx context.Context) lazy.Shelf {
 	if err != nil {
 		return lazy.Shelf{}
 	}
+	if t.InCluster() { // whose registry is not worth a wait
+		return t.shelf(ctx, nil, values)
+	}
 	ctx, cancel := context.WithTimeout(ctx, engineGlance)
 	defer cancel()
 	if e, err := docker.Dial(ctx, t.Host); err == nil {

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/lowcache/mcp-box/launcher/internal/config/catalog"
 	"github.com/lowcache/mcp-box/launcher/internal/config/lock"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
@@ -94,6 +96,9 @@ type Target struct {
 // does not ask whether the spec is approved: whatever uses the engine does.
 func (s Scope) Target(req Request) (*Target, error) {
 	t, err := s.Lookup(req)
+	if err == nil {
+		err = t.checkForCluster()
+	}
 	if err == nil && t.Policy.Project.Value != "" && strings.Contains(req.ProjectDir, "${") {
 		err = errors.New("the client has no project open, and this server works on one; open a folder in the client")
 	}
@@ -172,6 +177,22 @@ func (t *Target) checkOptions() error {
 		if o.given && !slices.Contains(t.Source.Describe().Takes, o.flag) {
 			return ui.Usagef("--%s is only for %s servers, and %s is not one; drop it", o.flag, o.takers, t.Server)
 		}
+	}
+	return nil
+}
+
+// checkForCluster refuses what is on this machine, before anything is fetched or made.
+func (t *Target) checkForCluster() error {
+	d := t.Source.Describe()
+	switch {
+	case !t.InCluster():
+		return nil
+	case !d.Builtin && d.URL == "" && d.Kind != "image" || t.Base != nil:
+		return ui.Usagef("%s is put together on this machine, and a pod needs all of it in one image; make that "+
+			"with mcp-box build %s --push REF on Docker, and run image:REF", t.Server, shellquote.Join(t.Server))
+	}
+	if err := admit.CheckForCluster(t.Policy); err != nil {
+		return ui.Usagef("%w", err)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"io"
 	"os"
 
 	"github.com/lowcache/mcp-box/launcher/internal/core/audit"
@@ -15,6 +16,13 @@ type Journal struct {
 	file *os.File
 }
 
+// Copies says where this process's records go besides their files. Set it before the first journal is opened.
+var Copies struct {
+	To []io.Writer // each gets a record in one write, and a failure refuses what was to be recorded
+	// Only means that the file of a session goes when that ends.
+	Only bool
+}
+
 // OpenJournal starts a log. token names the bearer of the token that the server runs for, if there is one.
 func OpenJournal(server, token string) (*Journal, error) {
 	claim, err := state.NewClaim()
@@ -26,12 +34,14 @@ func OpenJournal(server, token string) (*Journal, error) {
 		claim.Release()
 		return nil, err
 	}
-	return &Journal{audit.New(file, audit.Subject{ID: claim.ID, Server: server, Token: token}), claim, file}, nil
+	return &Journal{audit.New(io.MultiWriter(append([]io.Writer{file}, Copies.To...)...), audit.Subject{ID: claim.ID, Server: server, Token: token}), claim, file}, nil
 }
 
 // Close writes the last record. Call it once the sandbox is gone, when nothing else will be recorded.
 func (j *Journal) Close(last audit.Fields) {
 	_ = j.Record(audit.End, last)
-	_ = j.file.Close()
+	if _ = j.file.Close(); Copies.Only {
+		_ = os.Remove(j.file.Name())
+	}
 	j.Release()
 }

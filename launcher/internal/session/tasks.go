@@ -80,6 +80,8 @@ type Probed struct {
 	box.Mounted
 	OwnKernel  bool     // that of a runtime, which hides the limits
 	Unenforced []string // the engine's words on limits that it ignores
+	InCluster  bool
+	Unisolated error // why a pod may have a network
 }
 
 // Probe has the guest test a sandbox from inside.
@@ -96,5 +98,6 @@ func Probe(ctx context.Context, c Config, probe wire.Probe) (Probed, error) {
 	return Probed{
 		ID: s.journal.ID, Hello: s.box.Hello(), Findings: *o.Findings, Mounted: s.box.Mounted(),
 		OwnKernel: s.box.OwnKernel(), Unenforced: s.box.Unenforced(),
+		InCluster: c.Backend.Traits().Cluster, Unisolated: s.box.Unisolated(),
 	}, nil
 }

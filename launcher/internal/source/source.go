@@ -100,7 +100,9 @@ type Resolved struct {
 // Env is what a source may use.
 type Env struct {
 	Engine Engine
-	Host   *admit.Host
+	// InRegistries means that the engine has no images of its own, and runs any that a registry has.
+	InRegistries bool
+	Host         *admit.Host
 	// Run runs a program in a sandbox of its own, and returns the start of its output.
 	Run func(ctx context.Context, r admit.Request, program admit.Program) (string, error)
 }

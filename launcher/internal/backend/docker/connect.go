@@ -21,6 +21,8 @@ import (
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
+
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 )
 
 // Dial connects to the engine that hostFlag names, or else to the user's usual one.
@@ -33,7 +35,7 @@ func Dial(ctx context.Context, hostFlag string) (*Engine, error) {
 }
 
 // DialAndSweep also clears up after dead launchers, and returns the sandboxes that remain.
-func DialAndSweep(ctx context.Context, hostFlag string) (*Engine, []Container, error) {
+func DialAndSweep(ctx context.Context, hostFlag string) (*Engine, []backend.Sandbox, error) {
 	e, err := Dial(ctx, hostFlag)
 	if err != nil {
 		return nil, nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/volume"
 
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 )
@@ -145,32 +146,18 @@ func (e *Engine) remove(ctx context.Context, id string) error {
 	}
 }
 
-// Container is a sandbox as the engine lists it.
-type Container struct {
-	ID      string    `json:"id"`
-	Server  string    `json:"server"`
-	State   string    `json:"state"`
-	Created time.Time `json:"created"`
-	Name    string    `json:"container"`
-	Image   string    `json:"image"`
-	Owner   string    `json:"-"`
-	// These come from a lazy session's log.
-	Token   string `json:"token,omitempty"`
-	Failure string `json:"failure,omitempty"` // why it sleeps, if its last sandbox died or could not start
-}
-
 // containers lists every sandbox, in any state, newest first.
-func (e *Engine) containers(ctx context.Context) ([]Container, error) {
+func (e *Engine) containers(ctx context.Context) ([]backend.Sandbox, error) {
 	options := container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelID))}
 	raw, err := e.api.ContainerList(ctx, options)
 	for tries := 1; err != nil && e.Podman && tries < 5; tries++ { // which fails if one ends meanwhile
 		raw, err = e.api.ContainerList(ctx, options)
 	}
-	all := []Container{}
+	all := []backend.Sandbox{}
 	for _, c := range raw {
 		// Any image can carry our labels; only we give the matching name.
 		if id := c.Labels[labelID]; len(c.Names) > 0 && c.Names[0] == "/"+Name(id) {
-			all = append(all, Container{
+			all = append(all, backend.Sandbox{
 				ID: id, Server: c.Labels[labelServer], Owner: c.Labels[labelOwner], Name: Name(id),
 				State: c.State, Created: time.Unix(c.Created, 0).UTC(), Image: c.ImageID,
 			})

@@ -79,6 +79,12 @@ func (e *Engine) Load(ctx context.Context, archive io.Reader) (ref string, err e
 	return ref, err
 }
 
+// Save returns an image as an archive.
+func (e *Engine) Save(ctx context.Context, id string) (io.ReadCloser, error) {
+	archive, err := e.api.ImageSave(ctx, []string{id})
+	return archive, cause(err)
+}
+
 // Pull fetches an image with Docker's stored credentials, and reports each layer that arrives.
 func (e *Engine) Pull(ctx context.Context, ref string, report func(string)) error {
 	named, err := reference.ParseNormalizedNamed(ref)

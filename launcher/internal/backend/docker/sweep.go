@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
@@ -13,14 +14,14 @@ const abandonedAge = 5 * time.Minute
 
 // Sweep clears up after launchers that died, and returns the sandboxes that remain.
 // A started container ends itself; one that was only created does not.
-func (e *Engine) Sweep(ctx context.Context) (remaining []Container, err error) {
+func (e *Engine) Sweep(ctx context.Context) (remaining []backend.Sandbox, err error) {
 	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
 	defer cancel()
 	logs.CloseAbandoned()
 	all, err := e.containers(ctx)
 	remaining = all[:0]
 	for _, c := range all {
-		if c.abandoned() {
+		if isAbandoned(c) {
 			e.discard(c.ID)
 		} else {
 			remaining = append(remaining, c)
@@ -29,11 +30,7 @@ func (e *Engine) Sweep(ctx context.Context) (remaining []Container, err error) {
 	return remaining, err
 }
 
-// Ours reports whether the container was started from this state folder. Its
-// label alone cannot say: two environments may share a host name and a path.
-func (c Container) Ours() bool { return c.Owner == state.Owner() && len(logs.Files(c.ID)) > 0 }
-
-func (c Container) abandoned() bool {
+func isAbandoned(c backend.Sandbox) bool {
 	live := c.State == "running" || c.State == "paused"
 	return !state.Claimed(c.ID) && c.Ours() || !live && time.Since(c.Created) > abandonedAge
 }

@@ -113,6 +113,9 @@ func (i Image) InsteadOfForeign(ctx context.Context, env source.Env, base admit.
 
 // Local implements oci.Origin.
 func (i Image) Local(ctx context.Context, env source.Env) (admit.Image, error) {
+	if env.InRegistries {
+		return env.Engine.Image(ctx, published(i.Name))
+	}
 	found, err := env.Engine.Image(ctx, localName(i.Name))
 	if err == nil && !i.isOurs(found) { // Podman takes a short name for any registry's image that ends with it
 		return admit.Image{}, source.ErrNoImage
@@ -122,7 +125,7 @@ func (i Image) Local(ctx context.Context, env source.Env) (admit.Image, error) {
 
 // Fetch implements oci.Origin. A release pulls its own digests; any other launcher tries Nix first.
 func (i Image) Fetch(ctx context.Context, env source.Env) error {
-	if released(i.Name) != "" {
+	if released(i.Name) != "" || env.InRegistries {
 		return withPullAdvice(oci.Pull(ctx, env.Engine, published(i.Name)))
 	}
 	buildErr := nix.LoadBundled(ctx, env.Engine, i.Name, localName(i.Name))

@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend/kube"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/session/snapshot"
 	"github.com/lowcache/mcp-box/launcher/internal/source"
@@ -43,6 +44,9 @@ func failed(name string, err error) Finding {
 
 // Examine runs every check.
 func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
+	if address := kube.Address(hostFlag); address != "" {
+		return append(cluster(ctx, address), stateFolder(), defaultSpec())
+	}
 	e, _, err := docker.DialAndSweep(ctx, hostFlag)
 	var info docker.Info
 	if err == nil {

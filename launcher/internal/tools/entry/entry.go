@@ -64,7 +64,7 @@ func For(t *launch.Target, client clients.Client, project string) (e clients.Ent
 			"add --mcp to treat it as a server")
 	}
 	hasFolder := len(t.Policy.Mounts) > 0 || t.Policy.Project.Value != "" || t.Policy.State.Value
-	if t.Source.Describe().WorksOnFiles && !hasFolder && t.SpeaksMCP() && !t.MCP {
+	if t.Source.Describe().WorksOnFiles && !hasFolder && t.SpeaksMCP() && !t.MCP && !t.InCluster() {
 		ui.Warnf("%s is granted no folder, so it sees none of your files, and what it writes is lost when it stops; "+
 			"add -w DIR or --project rw", t.Server)
 	}
@@ -119,7 +119,14 @@ func spellOut(e *clients.Entry, scope launch.Scope, inSpec, online bool) (err er
 	if engineHost := cmp.Or(scope.Host, os.Getenv("DOCKER_HOST")); engineHost != "" {
 		e.Args = append(e.Args, "--host", engineHost)
 	}
-	e.Env = settings(online)
+	e.Env = settings(online || scope.InCluster())
+	if scope.InCluster() { // for kubectl, and the plugins that it runs
+		for _, name := range []string{"KUBECONFIG", "PATH"} {
+			if value := os.Getenv(name); value != "" {
+				e.Env[name] = value
+			}
+		}
+	}
 	e.Command, err = launcherPath()
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 )
@@ -18,11 +18,11 @@ var ErrNoMatch = errors.New("no running sandbox matches")
 
 // Match returns the one running sandbox that word names: by its server, with
 // the caller's own first, or else by the start of its ID.
-func Match(all []docker.Container, word string) (string, error) {
-	for _, matches := range []func(docker.Container) bool{
-		func(c docker.Container) bool { return c.Server == word && c.Ours() },
-		func(c docker.Container) bool { return c.Server == word },
-		func(c docker.Container) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
+func Match(all []backend.Sandbox, word string) (string, error) {
+	for _, matches := range []func(backend.Sandbox) bool{
+		func(c backend.Sandbox) bool { return c.Server == word && c.Ours() },
+		func(c backend.Sandbox) bool { return c.Server == word },
+		func(c backend.Sandbox) bool { return word != "" && strings.HasPrefix(c.ID, word) || c.Name == word },
 	} {
 		var ids []string
 		for _, c := range all {
@@ -41,22 +41,22 @@ func Match(all []docker.Container, word string) (string, error) {
 
 // Report is all that is known of one sandbox.
 type Report struct {
-	ID      string          `json:"id"`
-	Server  string          `json:"server"`
-	Image   string          `json:"image"`
-	Command []string        `json:"command"`
-	Policy  *policy.Policy  `json:"policy"`  // nil if its log is another user's, or it has started no sandbox
-	Applied *docker.Applied `json:"applied"` // nil once it has ended
+	ID      string           `json:"id"`
+	Server  string           `json:"server"`
+	Image   string           `json:"image"`
+	Command []string         `json:"command"`
+	Policy  *policy.Policy   `json:"policy"`  // nil if its log is another user's, or it has started no sandbox
+	Applied *backend.Applied `json:"applied"` // nil once it has ended
 }
 
 // Inspect reports on a sandbox, running or ended. e is nil if no engine answers.
-func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, word string) (r Report, err error) {
+func Inspect(ctx context.Context, e backend.Engine, running []backend.Sandbox, word string) (r Report, err error) {
 	if r.ID, err = Match(running, word); err == nil {
 		word = r.ID
 		if e != nil {
 			r.Applied, err = e.Applied(ctx, r.ID)
 		}
-		if err != nil && !errors.Is(err, docker.ErrNoContainer) {
+		if err != nil && !errors.Is(err, backend.ErrNoSandbox) {
 			return r, err
 		}
 	} else if !errors.Is(err, ErrNoMatch) && !endedHere(running, word) {
@@ -81,7 +81,7 @@ func Inspect(ctx context.Context, e *docker.Engine, running []docker.Container, 
 }
 
 // endedHere reports whether the caller has run this server, and all that still run by its name are other people's.
-func endedHere(running []docker.Container, server string) bool {
+func endedHere(running []backend.Sandbox, server string) bool {
 	return len(logs.OfServer(server)) > 0 &&
-		!slices.ContainsFunc(running, func(c docker.Container) bool { return c.Server == server && c.Ours() })
+		!slices.ContainsFunc(running, func(c backend.Sandbox) bool { return c.Server == server && c.Ours() })
 }

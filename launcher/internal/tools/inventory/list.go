@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/config/spec"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
@@ -33,7 +33,7 @@ type Listing struct {
 
 // List describes the bundled servers and then the spec's. It needs no engine and fetches nothing.
 func List(ctx context.Context, scope launch.Scope) (all []Listing) {
-	e, _, err := docker.DialAndSweep(ctx, scope.Host)
+	e, _, err := launch.DialAndSweep(ctx, scope.Host)
 	if err != nil {
 		ui.Warnf("%v", err)
 	}
@@ -70,7 +70,7 @@ func List(ctx context.Context, scope launch.Scope) (all []Listing) {
 
 type presence struct{ image, version string }
 
-func look(ctx context.Context, e *docker.Engine, scope launch.Scope, name string) presence {
+func look(ctx context.Context, e backend.Engine, scope launch.Scope, name string) presence {
 	t, err := scope.Lookup(launch.Request{Server: name})
 	if err != nil { // a lock that is out of date, which a run reports
 		scope.Lock = nil

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
+	"github.com/lowcache/mcp-box/launcher/internal/launch"
 	"github.com/lowcache/mcp-box/launcher/internal/logs"
 	"github.com/lowcache/mcp-box/launcher/internal/state"
 	"github.com/lowcache/mcp-box/launcher/internal/ui"
@@ -22,8 +23,8 @@ const (
 
 // Sessions lists the engine's sandboxes, and then the caller's sleeping sessions.
 // Those need no engine: if there are any and none answers, that is only a warning, and e is nil.
-func Sessions(ctx context.Context, host string) (e *docker.Engine, all []docker.Container, err error) {
-	if e, all, err = docker.DialAndSweep(ctx, host); err != nil {
+func Sessions(ctx context.Context, host string) (e backend.Engine, all []backend.Sandbox, err error) {
+	if e, all, err = launch.DialAndSweep(ctx, host); err != nil {
 		logs.CloseAbandoned()
 	}
 	for _, id := range state.Stoppable() {
@@ -32,9 +33,9 @@ func Sessions(ctx context.Context, host string) (e *docker.Engine, all []docker.
 			continue
 		}
 		first, _ := files[0].First()
-		i := slices.IndexFunc(all, func(c docker.Container) bool { return c.ID == id })
+		i := slices.IndexFunc(all, func(c backend.Sandbox) bool { return c.ID == id })
 		if i < 0 {
-			i, all = len(all), append(all, docker.Container{
+			i, all = len(all), append(all, backend.Sandbox{
 				ID: id, Server: first.Get("server").Str, State: Sleeping, Created: first.Get("time").Time(), Owner: state.Owner(),
 			})
 			if last := files[0].Last(); last.Get("failed").Bool() {
@@ -51,7 +52,7 @@ func Sessions(ctx context.Context, host string) (e *docker.Engine, all []docker.
 }
 
 // Stop ends a sandbox, and its session if that would start another.
-func Stop(ctx context.Context, e *docker.Engine, id string) error {
+func Stop(ctx context.Context, e backend.Engine, id string) error {
 	if state.AskToStop(id) {
 		for deadline := time.Now().Add(stopTimeout); state.Claimed(id) && ctx.Err() == nil; logs.CloseAbandoned() {
 			if time.Now().After(deadline) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lowcache/mcp-box/launcher/internal/backend"
 	"github.com/lowcache/mcp-box/launcher/internal/backend/docker"
 	"github.com/lowcache/mcp-box/launcher/internal/history"
 	"github.com/lowcache/mcp-box/launcher/internal/launch"
@@ -59,6 +60,9 @@ func (p *pruner) remove(kind, name string, do func() error) {
 
 // Run prunes, and goes on past what it cannot remove.
 func Run(ctx context.Context, c launch.Scope, o Options) ([]Item, error) {
+	if c.InCluster() {
+		return inCluster(ctx, c, o)
+	}
 	e, running, err := docker.DialAndSweep(ctx, c.Host)
 	if err != nil {
 		return nil, err
@@ -154,7 +158,7 @@ func isBundled(ref string) bool {
 }
 
 // stateFolders finds each named state before anything is removed.
-func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []docker.Container) (dirs []string, err error) {
+func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []backend.Sandbox) (dirs []string, err error) {
 	known := state.List(state.Path(state.Servers))
 	for _, server := range p.States {
 		name := server
@@ -167,7 +171,7 @@ func (p *pruner) stateFolders(ctx context.Context, c launch.Scope, running []doc
 		}
 		for _, sandbox := range running {
 			applied, err := p.engine.Applied(ctx, sandbox.ID)
-			if err == nil && slices.ContainsFunc(applied.Mounts, func(m docker.AppliedMount) bool {
+			if err == nil && slices.ContainsFunc(applied.Mounts, func(m backend.AppliedMount) bool {
 				return strings.HasSuffix(m.Source, "/"+path.Join(state.Servers, name))
 			}) {
 				return nil, fmt.Errorf("the state of %s is in use; end its sandbox with mcp-box stop %s", server,

@@ -145,7 +145,7 @@ func (a *Addition) propose() error {
 		if known.Note != "" {
 			a.Notes = append(a.Notes, known.Note)
 		}
-	case d.Builtin && d.Network == policy.None && grants.Workspace+grants.Project == "" && grants.Mounts == nil:
+	case d.Builtin && d.Network == policy.None && grants.Workspace+grants.Project == "" && grants.Mounts == nil && !a.scope.InCluster():
 		a.Entry.Grants.Project = map[bool]string{true: "ro", false: "rw"}[grants.Profile == "readonly"]
 	}
 	a.Entry.Name = cmp.Or(r.Name, known.Name, strings.Trim(fmt.Sprintf("%.64s", state.Slug(d.ShortName)), "._-"))

@@ -111,6 +111,7 @@ func (e evidence) mounts() Check {
 		case got.Path == guestDir && !got.ReadOnly:
 			problems = append(problems, "the guest is writable")
 		case planned, got.Path == guestDir, slices.Contains(enginesOwn, got.Path):
+		case e.InCluster && got.Path == guestDir+"/"+wire.LockedFile && got.Unwritable:
 		case policy.IsKernels(got.Path) && slices.Contains(kernelsTypes, got.Type):
 		case got.Type == "tmpfs" && got.Whole: // holds nothing of the host's, wherever a link in the image put it
 		default:

@@ -38,6 +38,9 @@ func Run(ctx context.Context, c session.Config) (checks []Check, err error) {
 	e := evidence{policy: c.Plan.Policy(), gaps: c.Plan.Gaps(), unmatched: c.Plan.Unmatched(),
 		aliases: c.Plan.Aliases(), sought: sought(c)}
 	probe := wire.Probe{Paths: c.Plan.Aliases(), Hosts: grantedNames(e.policy), Sought: e.sought}
+	if c.Backend.Traits().Cluster && e.policy.State.Value { // a volume claim
+		e.policy.Mounts = append(e.policy.Mounts, policy.Mount{Role: policy.RoleState, Target: c.Plan.Home(), Writable: true})
+	}
 	for _, m := range e.policy.Mounts {
 		probe.Paths = append(probe.Paths, m.Target)
 	}
@@ -84,6 +87,8 @@ func (e evidence) seccomp() Check {
 func (e evidence) limit(c Check, seen bool) Check {
 	switch {
 	case c.Pass:
+	case e.InCluster && c.Name == "pids":
+		c.Detail += "; a cluster has no limit for one pod, so set podPidsLimit on its kubelets"
 	case len(e.Unenforced) > 0:
 		c.Detail += "; the engine cannot enforce every limit, and mcp-box doctor has the fix"
 	case e.OwnKernel && !seen:
@@ -105,13 +110,20 @@ func (e evidence) tmp() Check {
 	if e.policy.TmpExec.Value {
 		return Check{"tmp-noexec", errno == "", detail + ", as the profile grants"}
 	}
+	if e.InCluster && errno == "" {
+		detail += "; a cluster cannot mount a pod's folders noexec"
+	}
 	return Check{"tmp-noexec", errno == "EACCES", detail}
 }
 
 func (e evidence) interfaces() Check {
 	found := e.Findings.Interfaces
 	detail := cmp.Or(strings.Join(found, ", "), "none could be listed")
-	if e.policy.Network.Value == policy.Bridge {
+	if e.Unisolated != nil {
+		return Check{"interfaces", false, detail + "; " + e.Unisolated.Error()}
+	} else if e.InCluster {
+		return Check{"interfaces", true, detail + "; under a deny-all NetworkPolicy, and no answer from " + strings.Join(e.Hello.APIs, " or ")}
+	} else if e.policy.Network.Value == policy.Bridge {
 		return Check{"interfaces", len(found) == 1 || len(found) == 2, detail + ", as --network bridge grants"}
 	}
 	return Check{"interfaces", slices.Equal(found, []string{"lo"}), detail}
