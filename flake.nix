@@ -19,13 +19,14 @@
       packages = forSystems all (
         pkgs:
         let
-          inherit (project pkgs) launcher images;
+          inherit (project pkgs) launcher launcherImage images;
         in
         {
           default = launcher;
           mcp-box = launcher;
         }
         // lib.mapAttrs' (name: lib.nameValuePair "${name}-image") images
+        // lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux { launcher-image = launcherImage; }
       );
 
       apps = lib.genAttrs all (system: {

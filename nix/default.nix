@@ -36,11 +36,25 @@ let
   # so elsewhere there are no images and the launcher pulls published ones.
   images = lib.optionalAttrs isLinux (lib.mapAttrs' bundledImage imageFiles);
 
+  plainLauncher = go.buildProgram { main = "launcher/cmd/mcp-box"; };
+
   streamServerImage = definition: mkImage ({ caCertificates = true; } // definition);
 in
 {
   inherit images streamServerImage;
   launcher = import ./launcher.nix { inherit lib go images; };
+
+  # For deploy/. It is no sandbox's image, so it has no policy; nor Nix, so it pulls the published images.
+  launcherImage = streamServerImage {
+    name = "launcher";
+    inherit (go) version;
+    description = "mcp-box itself, for serving from a cluster";
+    source = "https://github.com/lowcache/mcp-box";
+    licenses = "MIT";
+    package = plainLauncher;
+    packages = [ plainLauncher ]; # for kubectl exec
+    policyLabels = false;
+  };
 
   # An image's name has fewer characters to choose from than a server's or a package's.
   imageName =

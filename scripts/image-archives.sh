@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: image-archives.sh DIR [NAME...]
-# Builds images (by default, all) for this machine's architecture, as
+# Builds images (by default, all, and the launcher's) for this machine's architecture, as
 # DIR/NAME/ARCH.tar. It honours MCP_BOX_FLAKE and MCP_BOX_NIXPKGS, as the launcher does.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -8,7 +8,7 @@ source "$(dirname "$0")/lib.sh"
 [[ -n ${1:-} ]] || die "usage: image-archives.sh DIR [NAME...]"
 dir=$(realpath -m -- "$1")
 names=("${@:2}")
-((${#names[@]})) || mapfile -t names < <(image_names)
+((${#names[@]})) || mapfile -t names < <(image_names && echo launcher)
 
 case $(uname -sm) in
 "Linux x86_64") arch=amd64 ;;
