@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [platforms]
+  build-tags: [platforms, kube]
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, unconvert]

@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build up down demo recording test test-slow test-platforms bench stress lint docs generate vendor-hash dist
+.PHONY: build up down demo recording test test-slow test-platforms test-kube bench-kube bench stress lint docs generate vendor-hash dist
 
 build: ## the launcher, as bin/mcp-box
 	go build -o bin/mcp-box ./launcher/cmd/mcp-box
@@ -30,6 +30,14 @@ test-slow: up ## real servers and clients, upgrades, the docs and the release; t
 test-platforms: ## part of the suite on newer engines, rootless, SELinux, a VM's engine and gVisor
 	@scripts/up.sh guest shell node
 	@scripts/test-platforms.sh
+
+test-kube: ## sandboxes as pods, and deploy/, in a cluster of its own
+	@scripts/up.sh guest shell sqlite filesystem fetch remote node python
+	@scripts/test-kube.sh
+
+bench-kube: ## a pod's start against kubectl run, and 50 at once
+	@scripts/up.sh guest shell sqlite filesystem fetch remote
+	@scripts/test-kube.sh bench
 
 bench: up ## start-up time, call latency and throughput
 	. .dev/env && go run ./tests/bench

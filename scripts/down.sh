@@ -8,6 +8,7 @@ if [[ -d $dir ]]; then
 	for kind in docker podman; do
 		"$root/scripts/engine.sh" stop "$dir/$kind"
 	done
+	[[ ! -d $dir/cluster ]] || "$root/scripts/cluster.sh" stop "$dir/cluster"
 	as_root rm -rf --one-file-system "$dir"
 	say "stopped the private engine"
 fi

@@ -45,6 +45,20 @@ jobs:
           enable_kvm: true
       - run: make test-platforms
 
+  kube:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/set-up
+      - uses: cachix/install-nix-action@v31
+      - uses: mamba-org/setup-micromamba@v3 # for Kubernetes
+        with:
+          init-shell: none
+      - run: make test-kube
+
   flake:
     runs-on: ubuntu-24.04
     timeout-minutes: 180

@@ -40,10 +40,10 @@ func main() {
 		{"lazy", against, lazyStarts},
 		{"start", against, starts}, {"calls", against, calls}, {"filesystem", against, filesystem}, {"gate", against, download},
 		{"stand-in", against, standIns}, {"pypi", against, pythonStart},
-		{"undo", against, undo},
+		{"undo", against, undo}, {"pods", against, pods},
 		{"scale", bySize, scale}, {"history", bySize, history},
 	} {
-		if len(os.Args) > 1 && !strings.Contains(group.name, os.Args[1]) {
+		if len(os.Args) > 1 && !strings.Contains(group.name, os.Args[1]) || group.name == "pods" && !slices.Contains(os.Args, "pods") {
 			continue
 		}
 		if group.head != head {
