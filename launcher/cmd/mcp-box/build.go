@@ -19,6 +19,7 @@ type buildCmd struct {
 	AllowHost      []string `sep:"none" placeholder:"HOST[:PORT]" help:"Let the install also reach this host."`
 	CAFile         string   `name:"ca-file" placeholder:"FILE" help:"As for run."`
 	Push           string   `placeholder:"REF" help:"Also push the server as one image, with its packages or its project, for a cluster."`
+	Hide           []string `sep:"none" placeholder:"GLOB" help:"With --push, leave the matching paths of a script's project out."`
 	jsonFlag
 }
 
@@ -74,7 +75,7 @@ func (c *buildCmd) isBase(scope launch.Scope) bool {
 func (c *buildCmd) request() launch.Request {
 	return launch.Request{Server: c.Server, Grants: policy.Grants{
 		InstallScripts: c.InstallScripts, Base: c.Base, With: c.With, Program: c.Program,
-		AllowHosts: c.AllowHost, CAFile: c.CAFile,
+		AllowHosts: c.AllowHost, CAFile: c.CAFile, Hide: c.Hide,
 	}}
 }
 

@@ -18,7 +18,8 @@ import (
 type Prepared struct {
 	session.Config
 	Resolved *source.Resolved
-	Project  string // the folder or file that a local server runs from
+	Project  string   // the folder or file that a local server runs from
+	Private  []string // from PrepareBare: what is hidden from it, and the files of its secrets
 
 	connection *connection
 }
@@ -97,7 +98,10 @@ func (t *Target) PrepareBare(ctx context.Context, afresh bool) (*Prepared, error
 	if err != nil {
 		return nil, err
 	}
-	if p.Plan, err = t.draft.Admit(p.Resolved.Program, p.Backend.Traits(), nil); err != nil {
+	if p.Private, err = t.draft.Hidden(); err == nil {
+		p.Plan, err = t.draft.Admit(p.Resolved.Program, p.Backend.Traits(), nil)
+	}
+	if err != nil {
 		p.Close()
 		return nil, err
 	}

@@ -50,17 +50,12 @@ func Server(ctx context.Context, host string, p *launch.Prepared, ref string) (p
 		if m.Role != policy.RolePackage && !isCode {
 			continue
 		}
-		next := part{from: m.Source, to: m.Target, isProject: isCode}
+		next := part{from: m.Source, to: m.Target, isProject: isCode, hidden: p.Private}
 		if isCode {
 			if next.to = projectDir; !isFolder(m.Source) {
 				next.to += "/" + filepath.Base(m.Source)
 			}
 			move = strings.NewReplacer(m.Target, next.to)
-		}
-		for _, cover := range mounts {
-			if policy.Within(cover.Hides, m.Source) {
-				next.hidden = append(next.hidden, cover.Hides)
-			}
 		}
 		parts = append(parts, next)
 	}
