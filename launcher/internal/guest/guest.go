@@ -49,7 +49,7 @@ func serve(p *pod) (int, error) {
 	}
 	stream := &pipes{in: pollable(0), WriteCloser: pollable(1)}
 	if p != nil { // a connection that is cut does not close
-		stream.silence = time.AfterFunc(wire.Silence, func() { os.Exit(125) })
+		stream.silence = time.AfterFunc(wire.Silence, func() { os.Exit(wire.StatusSilence) })
 	}
 	stream.status.Store(128 + int32(unix.SIGKILL))
 	session, err := wire.Guest(stream)

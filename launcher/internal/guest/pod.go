@@ -3,7 +3,6 @@
 package guest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -76,25 +75,48 @@ func (p *pod) watchNetwork() {
 }
 
 // reach returns an address of the API that takes a connection, or "". It tries each twice, in case a packet is lost.
+// The kernel makes the connections, so a guest that is starved of time cannot miss one. What cannot be tried counts as reached.
 func (p *pod) reach() (reached string) {
-	results := make(chan string)
-	for i, address := range slices.Concat(p.api, p.api) {
-		go func() {
-			delay := time.Duration(i/len(p.api)) * unanswered / 4
-			time.Sleep(delay)
-			conn, err := net.DialTimeout("tcp", address, unanswered-delay)
+	tried := map[int]string{}
+	for _, wait := range []time.Duration{unanswered / 4, unanswered * 3 / 4} {
+		for _, address := range p.api {
+			fd, err := knock(netip.MustParseAddrPort(address))
 			if err != nil {
-				results <- ""
-				return
+				reached = fmt.Sprintf("%s, for all that can be told (%v)", address, err)
+			} else if fd >= 0 {
+				tried[fd] = address
 			}
-			_ = conn.Close()
-			results <- address
-		}()
+		}
+		time.Sleep(wait)
 	}
-	for range 2 * len(p.api) {
-		reached = cmp.Or(<-results, reached)
+	for fd, address := range tried {
+		if _, err := unix.Getpeername(fd); err == nil {
+			reached = address
+		}
+		_ = unix.Close(fd)
 	}
 	return reached
+}
+
+// knock begins a connection. It returns -1 if the network refuses that at once.
+func knock(to netip.AddrPort) (fd int, err error) {
+	family, refusals := unix.AF_INET6, []error{unix.ECONNREFUSED, unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EPERM, unix.EACCES}
+	var address unix.Sockaddr = &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())}
+	if to.Addr().Is4() {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
+	} else { // in a pod that has only IPv4
+		refusals = append(refusals, unix.EAFNOSUPPORT, unix.EADDRNOTAVAIL)
+	}
+	if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err == nil {
+		if err = unix.Connect(fd, address); err == nil || errors.Is(err, unix.EINPROGRESS) {
+			return fd, nil
+		}
+		_ = unix.Close(fd)
+	}
+	if slices.Contains(refusals, err) {
+		return -1, nil
+	}
+	return -1, err
 }
 
 // awaitLink makes Link's streams our own.

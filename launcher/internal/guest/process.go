@@ -60,6 +60,9 @@ func (g *guest) supervise(start wire.Start) wire.Exit {
 		case <-tick:
 			g.reportLimits()
 		case s := <-stops:
+			if g.pod != nil { // so that a call in flight fails with the cluster's reason, and no other is sent here
+				os.Exit(128 + int(s.(syscall.Signal)))
+			}
 			exit.Stopped = true
 			_ = unix.Kill(-c.pid, s.(syscall.Signal))
 		case <-children:

@@ -27,6 +27,7 @@ const (
 	Live      = "live"      // one locked file for each sandbox that has a launcher
 	Lazy      = "lazy"      // one named pipe for each session that can sleep
 	Answers   = "answers"   // what servers said in their handshakes and listings
+	Kube      = "kube"      // a socket of kubectl's for each launcher that uses a cluster
 	Locks     = "locks"     // one file for each thing that is being fetched
 	Allowed   = "allowed"   // hashes of the specs that the user has approved
 	Archives  = "archives"  // which image each archive was loaded as

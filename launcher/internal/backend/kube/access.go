@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -39,4 +40,16 @@ func (c *Cluster) Forbidden(ctx context.Context, actions []string) (forbidden []
 // HasPolicy reports whether a NetworkPolicy denies sandboxes all traffic. It is an error if one allows them any.
 func (c *Cluster) HasPolicy(ctx context.Context) (bool, error) {
 	return c.isDenied(ctx, map[string]gjson.Result{labelID: {Str: "000000000000"}})
+}
+
+// CheckNamespace returns an error if it is known not to exist. Not everyone may ask.
+func (c *Cluster) CheckNamespace(ctx context.Context) error {
+	if _, err := c.api.get(ctx, "/api/v1/namespaces/"+c.Namespace); hasCode(err, http.StatusNotFound) {
+		return c.noNamespace()
+	}
+	return nil
+}
+
+func (c *Cluster) noNamespace() error {
+	return fmt.Errorf("there is no namespace %s; make it with kubectl create namespace %[1]s", c.Namespace)
 }

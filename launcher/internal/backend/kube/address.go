@@ -14,7 +14,7 @@ const scheme = "kube://"
 
 // Address returns the cluster that the --host flag, or else DOCKER_HOST, names. It is empty for any other engine.
 func Address(hostFlag string) string {
-	if host := cmp.Or(hostFlag, os.Getenv("DOCKER_HOST")); strings.HasPrefix(host, scheme) {
+	if host := cmp.Or(hostFlag, os.Getenv("DOCKER_HOST")); strings.HasPrefix(host, "kube:") || strings.HasPrefix(host, "k8s:") {
 		return host
 	}
 	return ""
@@ -22,11 +22,13 @@ func Address(hostFlag string) string {
 
 // parse splits at the last slash, since a context's name may have others.
 func parse(address string) (context, namespace string, err error) {
-	context = strings.TrimPrefix(address, scheme)
+	context, wellFormed := strings.CutPrefix(address, scheme)
 	if i := strings.LastIndex(context, "/"); i >= 0 {
 		context, namespace = context[:i], context[i+1:]
 	}
-	if namespace != "" && !isLabel(namespace) {
+	if !wellFormed || strings.HasPrefix(context, "/") {
+		return "", "", fmt.Errorf("%q is not a cluster's address; write kube://CONTEXT/NAMESPACE, where either may be empty", address)
+	} else if namespace != "" && !isLabel(namespace) {
 		return "", "", fmt.Errorf("%q is not a namespace; write kube://CONTEXT/NAMESPACE, where either may be empty", namespace)
 	}
 	return context, namespace, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/lowcache/mcp-box/launcher/internal/core/box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
 	"github.com/lowcache/mcp-box/launcher/internal/core/wire"
+	"github.com/lowcache/mcp-box/launcher/internal/state"
 )
 
 const (
@@ -41,7 +43,7 @@ func (b Backend) Traits() admit.Traits {
 
 func (b Backend) layout(id string, plan *admit.Plan) layout {
 	l := layout{
-		ID: id, Server: plan.Server(), Launcher: b.Cluster.launcher, Policy: plan.Policy(), Image: plan.Image(), Guest: b.Guest,
+		ID: id, Nonce: state.NewID(), Server: plan.Server(), Launcher: b.Cluster.launcher, Policy: plan.Policy(), Image: plan.Image(), Guest: b.Guest,
 		Home: plan.Home(), Dir: plan.Dir(), Endpoints: b.Cluster.endpoints,
 	}
 	if l.Policy.State.Value {
@@ -79,7 +81,7 @@ func (b Backend) Start(ctx context.Context, id string, plan *admit.Plan) (box.In
 		if errors.As(err, new(refusal)) {
 			c.count(-1)
 		}
-		return nil, fmt.Errorf("the cluster refused the sandbox: %w; check the grants, or run mcp-box doctor", err)
+		return nil, fmt.Errorf("the cluster refused the sandbox: %w; mend that in the cluster, or in the grants", err)
 	}
 	watching, unwatch := context.WithCancel(context.Background())
 	i := &instance{cluster: c, layout: l, name: created.Get("metadata.name").Str, watch: c.watch(watching, created), unwatch: unwatch}
@@ -118,7 +120,11 @@ func (i *instance) link(ctx context.Context) (err error) {
 		if why := cmp.Or(whyEnded(pod, deleted), whyFailed(pod, i.Policy)); why != "" {
 			return errors.New(why)
 		} else if why := whyUnscheduled(pod); why != "" && time.Since(began) > scheduleTimeout {
-			return fmt.Errorf("the pod cannot be scheduled (%s); make room in the cluster, or ask for less", why)
+			fix := "make room in the cluster, or ask for less"
+			if strings.Contains(why, "PersistentVolumeClaims") {
+				fix = "give the cluster a default storage class, or a volume for the claim " + i.Claim
+			}
+			return fmt.Errorf("the pod cannot be scheduled (%s); %s", why, fix)
 		}
 		wait := time.Second
 		if pod.Get("status.initContainerStatuses.0.state.terminated").Exists() {
@@ -167,6 +173,8 @@ func (i *instance) Wait(context.Context) box.Exit {
 			exit.Reason = whyFailed(pod, i.Policy)
 		case ended.Get("exitCode").Int() == wire.StatusReached:
 			exit.Reason = "the sandbox was ended, since it came to reach the cluster's API; mend the cluster's NetworkPolicy"
+		case ended.Get("exitCode").Int() == wire.StatusSilence:
+			exit.Reason = fmt.Sprintf("the sandbox ended, since it heard nothing from the launcher for %v", wire.Silence)
 		case ended.Exists():
 			exit.Status = int(ended.Get("exitCode").Int())
 		case waiting:

@@ -25,7 +25,9 @@ func (c *Cluster) ensureClaim(ctx context.Context, name string) error {
 			"spec": object{"accessModes": []string{"ReadWriteOnce"}, "resources": object{"requests": object{"storage": "1Gi"}}},
 		})
 	}
-	if err != nil && !hasCode(err, http.StatusConflict) {
+	if hasCode(err, http.StatusNotFound) {
+		return c.noNamespace()
+	} else if err != nil && !hasCode(err, http.StatusConflict) {
 		return fmt.Errorf("--state needs the volume claim %s: %w; create it, or drop --state", name, err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -71,7 +72,9 @@ func Dial(ctx context.Context, address string) (*Cluster, error) {
 	}
 	c.Namespace = cmp.Or(namespace, c.Namespace, "default")
 	if err := c.greet(ctx); err != nil {
-		stop()
+		if stop(); hasCode(err, http.StatusUnauthorized) {
+			return nil, fmt.Errorf("the cluster at %s does not know you: %w; log in to it again", address, err)
+		}
 		return nil, fmt.Errorf("no cluster answers at %s: %w; check it with kubectl version", address, err)
 	}
 	clusters.byAddress[address] = c

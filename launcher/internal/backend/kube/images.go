@@ -28,6 +28,8 @@ import (
 // tagLife is how long a tag is taken to mean the same image.
 const tagLife = time.Minute
 
+const maxConfig, maxVolumes = 4 << 20, 100
+
 type knownImage struct {
 	admit.Image
 	until time.Time // zero for a digest
@@ -50,7 +52,8 @@ func (c *Cluster) Image(ctx context.Context, ref string) (admit.Image, error) {
 		if refused, ok := errors.AsType[*transport.Error](err); ok && refused.StatusCode < http.StatusInternalServerError {
 			fix = "put it there with mcp-box build NAME --push, or check the name, MCP_BOX_REGISTRY and docker login"
 		}
-		return k.Image, fmt.Errorf("a cluster needs %s in a registry, and it cannot be read there (%w); %s", ref, err, fix)
+		return k.Image, fmt.Errorf("a cluster needs %s in a registry, and it cannot be read there (%s); %s",
+			ref, strings.ReplaceAll(err.Error(), "; ", ", "), fix)
 	}
 	if _, pinned := named.(reference.Digested); !pinned {
 		k.until = time.Now().Add(tagLife)
@@ -75,17 +78,26 @@ func (c *Cluster) readImage(ctx context.Context, named reference.Named) (admit.I
 	if err != nil {
 		return admit.Image{}, err
 	}
-	id, err := image.ConfigName()
+	manifest, err := image.Manifest()
 	if err != nil {
 		return admit.Image{}, err
+	} else if manifest.Config.Size < 0 || manifest.Config.Size > maxConfig {
+		return admit.Image{}, errors.New("its settings are over 4 MiB")
 	}
 	file, err := image.ConfigFile()
+	if err != nil {
+		return admit.Image{}, err
+	} else if len(file.Config.Volumes) > maxVolumes {
+		return admit.Image{}, fmt.Errorf("it declares over %d volumes", maxVolumes)
+	}
+	digest, err := image.Digest()
 	if err != nil {
 		return admit.Image{}, err
 	}
 	config := file.Config
 	result := admit.Image{
-		ID: id.String(), Digests: []string{named.Name() + "@" + found.Digest.String()}, Architecture: file.Architecture,
+		ID: manifest.Config.Digest.String(), Digests: []string{named.Name() + "@" + found.Digest.String()},
+		Manifest: named.Name() + "@" + digest.String(), Architecture: file.Architecture,
 		Labels: config.Labels, Entrypoint: config.Entrypoint, Cmd: config.Cmd, Env: config.Env,
 		WorkingDir: config.WorkingDir, User: config.User,
 	}

@@ -2,24 +2,37 @@ package kube
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/goccy/go-yaml"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/tidwall/gjson"
 
 	mcpbox "github.com/lowcache/mcp-box"
 	"github.com/lowcache/mcp-box/launcher/internal/core/admit"
 	"github.com/lowcache/mcp-box/launcher/internal/core/policy"
+	"github.com/lowcache/mcp-box/launcher/internal/history"
 )
 
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
 		"kube://": " ", "kube://prod": "prod ", "kube:///team": " team", "kube://prod/team": "prod team",
 		"kube://arn:aws:eks:a:1:cluster/prod/": "arn:aws:eks:a:1:cluster/prod ", "kube://a/Team": "error", "kube://a/b?c": "error",
+		"kube:team": "error", "kube:///team/": "error", "k8s:///team": "error",
 	} {
 		context, namespace, err := parse(address)
 		if got := context + " " + namespace; got != want && (err == nil || want != "error") {
@@ -58,13 +71,14 @@ func TestSelectors(t *testing.T) {
 }
 
 func TestAPodThatAWebhookOpenedUpIsRefused(t *testing.T) {
-	image := admit.Image{Digests: []string{"example.com/a@sha256:0"}}
+	image := admit.Image{Manifest: "example.com/a@sha256:0"}
 	asked := parsed(layout{ID: "id", Policy: policy.Strict(), Image: image, Guest: image, Home: policy.HomeDir}.pod())
 	for old, changed := range map[string]string{
 		`"containers":[`:     `"containers":[{"name":"sidecar"},`,
 		`"initContainers":[`: `"initContainers":[{"name":"proxy"},`,
 		`"volumes":[`:        `"volumes":[{"name":"cloud-token"},`,
 		`"command":[`:        `"env":[{"name":"KEY"}],"command":[`,
+		`"args":[`:           `"lifecycle":{},"args":[`,
 		`"dnsPolicy"`:        `"hostNetwork":true,"dnsPolicy"`,
 		`"` + labelID + `":`: `"other":`,
 	} {
@@ -74,6 +88,58 @@ func TestAPodThatAWebhookOpenedUpIsRefused(t *testing.T) {
 	}
 	if err := checkAdmitted(asked, gjson.Parse(strings.Replace(asked.Raw, `"dnsPolicy"`, `"tolerations":[{}],"dnsPolicy"`, 1))); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestThePodNamesTheVeryImageThatWasRead(t *testing.T) {
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer server.Close()
+	ref := strings.TrimPrefix(server.URL, "http://") + "/a:1"
+	tag, _ := name.NewTag(ref)
+	index := v1.ImageIndex(empty.Index)
+	var first v1.Hash
+	for i, variant := range []string{"v99", ""} {
+		image, _ := mutate.Config(empty.Image, v1.Config{User: variant})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "amd64", Variant: variant}},
+		})
+		if i == 0 {
+			first, _ = image.Digest()
+		}
+	}
+	if err := remote.WriteIndex(tag, index); err != nil {
+		t.Fatal(err)
+	}
+	whole, _ := index.Digest()
+	image, err := (&Cluster{architecture: "amd64"}).Image(t.Context(), ref)
+	if err != nil || image.User != "v99" || !strings.HasSuffix(image.Manifest, first.Hex) || !strings.HasSuffix(image.Digests[0], whole.Hex) {
+		t.Errorf("it is %+v, %v", image, err)
+	}
+
+	huge, _ := mutate.Config(empty.Image, v1.Config{User: strings.Repeat("x", maxConfig)})
+	if err := remote.Write(tag, huge); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := (&Cluster{}).Image(t.Context(), ref); err == nil || !strings.Contains(err.Error(), "over 4 MiB") {
+		t.Errorf("a huge one gives %v", err)
+	}
+}
+
+func TestKubectlIsNeverOneThatASandboxCouldWrite(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	project, _ := filepath.EvalSymlinks(t.TempDir())
+	if err := errors.Join(os.Mkdir(project+"/bin", 0o755), os.WriteFile(project+"/bin/kubectl", nil, 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", project+"/bin")
+	if _, _, err := findKubectl(); err != nil {
+		t.Fatal(err)
+	}
+	end, _ := history.Begin("id", []admit.Exposure{{Folder: project}})
+	end()
+	if program, _, err := findKubectl(); err == nil {
+		t.Errorf("%s would be run", program)
 	}
 }
 

@@ -36,9 +36,11 @@ func (c *Cluster) isolate(ctx context.Context, labels map[string]gjson.Result) e
 		if denied, err = c.isDenied(ctx, labels); err == nil && !denied {
 			return fmt.Errorf("the NetworkPolicy %s no longer denies sandboxes all traffic; delete it, and it is made again", policyName)
 		}
+	} else if hasCode(err, http.StatusNotFound) {
+		return c.noNamespace()
 	} else if err != nil {
 		return fmt.Errorf("no NetworkPolicy denies sandboxes the network, and one cannot be made: %w; "+
-			"apply deploy/network-policy.yaml to %s", err, c.Namespace)
+			"have an administrator run kubectl -n %s apply -f deploy/network-policy.yaml", err, c.Namespace)
 	}
 	return err
 }
@@ -47,7 +49,7 @@ func (c *Cluster) isolate(ctx context.Context, labels map[string]gjson.Result) e
 func (c *Cluster) isDenied(ctx context.Context, labels map[string]gjson.Result) (bool, error) {
 	all, err := c.api.get(ctx, c.policies())
 	if err != nil {
-		return false, fmt.Errorf("cannot tell whether sandboxes are denied the network: %w; see mcp-box doctor", err)
+		return false, fmt.Errorf("cannot tell whether sandboxes are denied the network: %w; get the rights of deploy/rbac.yaml", err)
 	}
 	isolated := map[string]bool{}
 	for _, p := range all.Get("items").Array() {

@@ -29,17 +29,20 @@ const installer, sandbox = "guest", "sandbox"
 
 // A layout is one pod: a policy, applied to an image. It holds no variable and no argument, which go over the stream.
 type layout struct {
-	ID, Server, Launcher string
-	Policy               policy.Policy
-	Image, Guest         admit.Image
-	Home, Dir            string
-	Claim                string   // of its state, if it has one
-	Endpoints            []string // that it must not reach
+	ID, Nonce, Server, Launcher string
+	Policy                      policy.Policy
+	Image, Guest                admit.Image
+	Home, Dir                   string
+	Claim                       string   // of its state, if it has one
+	Endpoints                   []string // that it must not reach
 }
 
 func owner() string { return state.Owner()[:32] }
 
-func (l layout) guest() string { return wire.GuestDir(l.ID) + "/" + wire.GuestFile }
+// guestDir differs for each pod. A lazy session keeps its ID, and its next image may have been made with that in mind.
+func (l layout) guestDir() string { return wire.GuestDir(l.ID) + l.Nonce }
+
+func (l layout) guest() string { return l.guestDir() + "/" + wire.GuestFile }
 
 func (l layout) check() error {
 	switch p := l.Policy; {
@@ -56,7 +59,7 @@ func (l layout) floor(name string, image admit.Image) object {
 	p := l.Policy
 	millicores := max(1, int64(p.CPUs.Value*1000))
 	return object{
-		"name": name, "image": image.Digests[0], "imagePullPolicy": "IfNotPresent",
+		"name": name, "image": image.Manifest, "imagePullPolicy": "IfNotPresent",
 		"securityContext": object{
 			"readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false, "capabilities": object{"drop": []string{"ALL"}},
 		},
@@ -85,7 +88,7 @@ func (l layout) pod() object {
 		return object{"name": name, "emptyDir": object{"medium": "Memory", "sizeLimit": fmt.Sprint(size)}}
 	}
 	volumes := []object{inMemory("guest", 64*policy.MiB)}
-	mounts := []object{{"name": "guest", "mountPath": wire.GuestDir(l.ID), "readOnly": true}}
+	mounts := []object{{"name": "guest", "mountPath": l.guestDir(), "readOnly": true}}
 	scratch := l.scratch()
 	for i, dir := range slices.Sorted(maps.Keys(scratch)) {
 		name := fmt.Sprint("scratch-", i)
@@ -120,7 +123,7 @@ func (l layout) pod() object {
 	first["args"], first["volumeMounts"] = []string{"install-in-pod", "/volume"}, []object{{"name": "guest", "mountPath": "/volume"}}
 	second["command"], second["volumeMounts"] = append([]string{l.guest(), "pod"}, l.Endpoints...), mounts
 	// This is a file of the node's, which goes into the pod's status. There, the server cannot open it.
-	second["terminationMessagePath"], second["workingDir"] = wire.GuestDir(l.ID)+"/"+wire.LockedFile, l.Dir
+	second["terminationMessagePath"], second["workingDir"] = l.guestDir()+"/"+wire.LockedFile, l.Dir
 	spec["initContainers"], spec["containers"], spec["volumes"] = []object{first}, []object{second}, volumes
 	return object{"apiVersion": "v1", "kind": "Pod", "spec": spec, "metadata": object{
 		"generateName": "mcp-box-" + l.ID + "-", "labels": labels,
@@ -130,12 +133,18 @@ func (l layout) pod() object {
 
 // checkAdmitted refuses a pod that the cluster's webhooks have opened up, as by adding a sidecar or a cloud's token.
 func checkAdmitted(asked, got gjson.Result) error {
-	for _, part := range []string{
-		"metadata.labels." + strings.ReplaceAll(labelID, ".", `\.`),
-		"spec.initContainers.#.name", "spec.containers.#.name", "spec.volumes.#.name", "spec.containers.0.volumeMounts.#.mountPath",
-		"spec.containers.0.command", "spec.containers.0.env", "spec.containers.0.envFrom", "spec.containers.0.securityContext.readOnlyRootFilesystem",
+	parts := []string{
+		"metadata.labels." + gjson.Escape(labelID), "metadata.annotations." + gjson.Escape("k8s.v1.cni.cncf.io/networks"),
+		"spec.volumes.#.name", "spec.volumes.#.emptyDir.medium", "spec.volumes.#.persistentVolumeClaim.claimName",
 		"spec.hostNetwork", "spec.hostPID", "spec.hostIPC", "spec.shareProcessNamespace", "spec.automountServiceAccountToken",
+	}
+	for _, setting := range []string{
+		"name", "command", "args", "env", "envFrom", "volumeMounts.#.mountPath", "securityContext.readOnlyRootFilesystem",
+		"lifecycle", "startupProbe", "livenessProbe", "readinessProbe",
 	} {
+		parts = append(parts, "spec.initContainers.#."+setting, "spec.containers.#."+setting)
+	}
+	for _, part := range parts {
 		if was, now := fmt.Sprint(asked.Get(part).Value()), fmt.Sprint(got.Get(part).Value()); was != now {
 			return fmt.Errorf("the cluster changed the pod's %s to %.200s, so it is not the sandbox that was planned; "+
 				"exempt this namespace from the webhook or policy that does that", strings.ReplaceAll(part, ".#", ""), now)

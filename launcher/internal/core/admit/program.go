@@ -33,17 +33,19 @@ type Traits struct {
 
 // Image is an image that the engine has. Only ID can be trusted; the rest is its author's word.
 type Image struct {
-	ID           string
-	Tags         []string
-	Digests      []string // as NAME@sha256:HEX
-	Labels       map[string]string
-	Entrypoint   []string
-	Cmd          []string
-	Env          []string
-	WorkingDir   string
-	User         string
-	Volumes      []string
-	Architecture string // set only for a cluster
+	ID         string
+	Tags       []string
+	Digests    []string // as NAME@sha256:HEX
+	Labels     map[string]string
+	Entrypoint []string
+	Cmd        []string
+	Env        []string
+	WorkingDir string
+	User       string
+	Volumes    []string
+	// Manifest names the very image, where a digest may name an index from which a node would choose for itself.
+	Manifest     string
+	Architecture string // like Manifest, set only for a cluster
 }
 
 // Getenv returns a variable of the image's own environment.

@@ -59,7 +59,7 @@ func (b *Box) Kill(why string, grace time.Duration) Outcome {
 			b.outcome.Uncovered = true
 		case violation != nil:
 			b.outcome = Failure(violation.Error() + ", and was ended")
-		case exit.Reason != "" && (b.exit == nil && streamLost || b.exit != nil && b.exit.Stopped):
+		case exit.Reason != "" && b.exit == nil && streamLost:
 			b.outcome = Failure(exit.Reason)
 		case b.exit != nil:
 			b.outcome = b.commandExited(*b.exit, why)

@@ -27,8 +27,8 @@ const LockedFile = "locked/file"
 // In a cluster each side sends an empty message every Pulse, and takes a longer Silence for a connection that was cut.
 const Pulse, Silence = 5 * time.Second, 25 * time.Second
 
-// StatusReached is that of a guest which has ended its pod on reaching the cluster's API.
-const StatusReached = 124
+// The statuses of a guest that has ended its pod: on reaching the cluster's API, and after Silence.
+const StatusReached, StatusSilence = 124, 123
 
 // GuestDir is where a sandbox has the guest. The name is random because a link in
 // the image at a known path could redirect the mount, and supply its own PID 1.

@@ -68,6 +68,10 @@ func (o otherVersion) PinOf(admit.Image) lock.Image { return o.image.pinAt(o.ver
 
 // Local searches, since only that version's launcher knows the hash or the digest that it named the image by.
 func (o otherVersion) Local(ctx context.Context, env source.Env) (admit.Image, error) {
+	if env.InRegistries { // where only a tag would say that it is that version's
+		return admit.Image{}, fmt.Errorf("the lock pins %s, and in a cluster mcp-box %s runs only its own images; "+
+			"use that version, or run mcp-box lock --update", o, mcpbox.Version())
+	}
 	all, err := env.Engine.Images(ctx)
 	all = slices.DeleteFunc(all, func(found admit.Image) bool {
 		return !o.image.isOurs(found) || found.Labels[oci.VersionLabel] != o.version

@@ -105,6 +105,9 @@ func (e evidence) mounts() Check {
 		granted = append(granted, fmt.Sprintf("%s (%s)", m.Target, m.Mode()))
 	}
 	guestDir := wire.GuestDir(e.ID)
+	if i := slices.IndexFunc(e.Hello.Mounts, func(m wire.Mount) bool { return strings.HasPrefix(m.Path, guestDir) }); e.InCluster && i >= 0 {
+		guestDir = e.Hello.Mounts[i].Path // whose name is longer there
+	}
 	for _, got := range e.Hello.Mounts {
 		planned := slices.ContainsFunc(e.policy.Mounts, func(m policy.Mount) bool { return m.Target == got.Path })
 		switch {
