@@ -10,3 +10,10 @@ configMapGenerator:
   - name: mcp-box-spec
     namespace: mcp-box
     files: [mcp-box.yaml]
+patches:
+  - target:
+      kind: NetworkPolicy
+    patch: |
+      - op: add
+        path: /metadata/namespace
+        value: mcp-box-sandboxes

@@ -1,9 +1,9 @@
 # It has no rule, so it allows nothing. A sandbox's granted hosts are dialled by the launcher.
+# It names no namespace, so that it can be applied to any.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: mcp-box-sandboxes
-  namespace: mcp-box-sandboxes
 spec:
   podSelector:
     matchExpressions:

@@ -28,7 +28,6 @@ spec:
           image: ghcr.io/lowcache/mcp-box-launcher:0.2.0
           args:
             - serve
-            - --host=kube:///mcp-box-sandboxes
             - --listen=:8811
             - --plain-http # put TLS in front of it
             - --hostname=mcp-box.mcp-box,mcp-box.mcp-box.svc,mcp-box.mcp-box.svc.cluster.local
@@ -36,6 +35,8 @@ spec:
             - --metrics=:9811
             - --audit-to-stdout
           env:
+            - name: DOCKER_HOST # and not --host, so that commands under kubectl exec have it too
+              value: kube:///mcp-box-sandboxes
             - name: XDG_STATE_HOME
               value: /tmp
             - name: TOKEN

@@ -97,6 +97,7 @@ await() {
 # inside is PID 1 of the cluster's namespaces, so all of it ends with this.
 inside() {
 	local setting
+	(($$ == 1)) || die "usage: cluster.sh start|stop DIR" # anywhere else, this would wreck the machine
 	hostname node
 	for folder in /run /var/log /opt; do mount -t tmpfs tmpfs $folder; done
 	mkdir -p /var/lib/cni /var/lib/kubelet
@@ -142,10 +143,12 @@ push_pause_image() {
 }
 
 start() {
+	[[ -f $dir/cluster.log || -z $(ls -A "$dir" 2>/dev/null) ]] || die "$dir holds other files; name a new folder"
 	stop
 	install_programs
 	mkdir -p "$dir/pod-logs"
 	cd "$dir"
+	touch cluster.log
 	ln -sfn "$programs/bin" bin
 	configure
 	touch netns

@@ -224,15 +224,15 @@ func TestKubeAPodThatCannotStartHasTheClustersReason(t *testing.T) {
 
 func TestKubeAnEvictedPodIsReplaced(t *testing.T) {
 	k := newTenant(t)
-	p := k.connect("run", pushedFixture(t, k.namespace, nil), "--lazy", "--", "talk")
-	equal(t, "the count", p.text("do", what("count"))+p.text("do", what("count")), "12")
+	p := k.connect("run", "shell", "--lazy")
+	p.sh("touch /tmp/first")
 	name := k.pod().Get("metadata.name").Str
+	p.post("tools/call", callParams("run_command", object{"command": "sleep 100"})...)
+	eventually(t, time.Minute, "the call", func() bool { return len(k.records("call")) == 2 })
 	kubectl(t, `{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"`+name+`"}}`,
 		"create", "--raw", "/api/v1/namespaces/"+k.namespace+"/pods/"+name+"/eviction", "-f", "-")
-	eventually(t, time.Minute, "the session sleeps", func() bool { return len(k.records("sleep")) > 0 })
-	result := p.call("do", what("count")).Get("result.content.#.text").Array()
-	equal(t, "the count afterwards", result[0].Str, "1")
-	contains(t, result[len(result)-1].Str, lostNote, "EvictionByEvictionAPI")
+	contains(t, gjson.Get(p.line(), "error.message").Str, "EvictionByEvictionAPI")
+	contains(t, p.call("run_command", object{"command": "ls /tmp/first"}).Raw, "No such file", lostNote, "EvictionByEvictionAPI")
 	p.close()
 }
 
@@ -243,6 +243,7 @@ func TestKubeStateIsAClaim(t *testing.T) {
 	k.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi},
   accessModes: [ReadWriteOnce], local: {path: %q},
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}`, k.namespace, volume))
+	t.Cleanup(func() { kubectl(t, "", "delete", "pv", k.namespace, "--wait=false") })
 	const count = "echo >>~/n; wc -l <~/n"
 	k.sh(count, "--state").prints("1")
 	k.sh(count).prints("1")
@@ -269,7 +270,9 @@ func TestKubeRefusesWhatIsOnThisMachine(t *testing.T) {
 	}
 	k.run("ps", "-H", "kube://absent").fails(125, "absent")
 	k.run("ps", "-H", "kube://test/Not_One").fails(125, "is not a namespace")
-	k.run("tools", "shell", "-H", "kube://test/absent").fails(125, `"absent" not found`)
+	k.run("tools", "shell", "-H", "kube://test/absent").fails(125, "kubectl create namespace absent")
+	k.run("doctor", "-H", "kube://test/absent").exits(1, "kubectl create namespace absent")
+	k.run("check", "-f", k.write("bad.yaml", "version: 1\nservers: {n: {server: 'npm:demo', base: dev}}\n")).exits(1, "build npm:demo --base dev --push")
 	k.with("PATH=/nonexistent").run("ps").fails(125, "needs kubectl")
 	equal(t, "pods", len(k.pods()), 0)
 
@@ -292,7 +295,7 @@ func TestKubeUsesAContextAndItsPlugin(t *testing.T) {
 	}
 	use(token[1]).sh("echo in", "-H", "kube://"+context+"/").prints("in")
 	equal(t, "the namespace that it used", k.kubectl("get", "networkpolicy", "-o", "name") != "", true)
-	use("wrong").sh("echo in", "-H", "kube://"+context+"/").fails(125, "Unauthorized")
+	use("wrong").sh("echo in", "-H", "kube://"+context+"/").fails(125, "log in to it again")
 }
 
 func TestKubeRunsWhatBuildPushed(t *testing.T) {
@@ -321,7 +324,13 @@ func TestKubeRunsWhatBuildPushed(t *testing.T) {
 	k.feed("", "run", image, "--", "an-argument").exits(0, "package.json an-argument")
 	k.run("run", image, "--exec", "--", "cat", "link").exits(1, "No such file")
 	equal(t, "the image of the same files", push(script, "script"), image)
+	must(t, os.Link(b.write("my app/token", "a-token-not-for-a-registry"), b.path("my app/lib/copy")))
+	b.write(b.home+"/.config/mcp-box/mcp-box.yaml", fmt.Sprintf("version: 1\nservers: {app: {server: %q, secrets: {T: 'file:%s'}}}\n", script, b.path("my app/token")))
+	equal(t, "the image, once the project has a secret's file", push("app", "script"), image)
 	k.run("call", push("sqlite", "sqlite", "--base", "node", "--missing"), "read_query", `{"query":"SELECT 6*7"}`).ok("42")
+	b.write("my app/tls.key", "")
+	b.run("build", "app", "--push", clusterRegistry+"/refused:1").exits(125, "may be a private key")
+	equal(t, "the image, with that hidden", push("app", "script", "--hide", "*.key"), image)
 	b.run("build", script, "--push", "no-registry:1").fails(2, "is not a registry")
 }
 
@@ -369,7 +378,7 @@ patches:
 		`mcp_box_sandboxes{server="shell"} 1`, `mcp_box_starts_total{server="shell"} 1`)
 	contains(t, kubectl(t, "", "-n", "mcp-box", "logs", "deployment/mcp-box"), `"event":"call"`, `"token":"team"`, `"tool":"run_command"`)
 	inside := func(args ...string) string {
-		return kubectl(t, "", append([]string{"-n", "mcp-box", "exec", "deployment/mcp-box", "--", "mcp-box", "-H", "kube:///mcp-box-sandboxes"}, args...)...)
+		return kubectl(t, "", append([]string{"-n", "mcp-box", "exec", "deployment/mcp-box", "--", "mcp-box"}, args...)...)
 	}
 	contains(t, inside("doctor"), "this pod's service account", "allowed all that sandboxes need")
 	for _, action := range []string{"get secrets", "get pods/log", "create networkpolicies", "create pods -n mcp-box"} {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,7 +20,7 @@ func (c *checkCmd) Run(in *invocation) error {
 	if errors.As(err, new(ui.UsageError)) {
 		return err
 	} else if err == nil {
-		err = review.Check(scope)
+		err = cmp.Or(review.Check(scope), errors.Join(scope.UnfitForCluster()...))
 	}
 	if err == nil {
 		names := append([]string{}, scope.Spec.Names()...)

@@ -29,7 +29,7 @@ type grantCmd struct {
 
 func (grantCmd) Help() string {
 	return "With no grants, it offers the hosts that the server was lately refused. " +
-		"A host reaches running sandboxes within a second; other grants apply from the next start." +
+		"A host reaches running sandboxes within a second; other grants apply from the next start, or at once under serve." +
 		examples("grant playwright --allow-host localhost:5173", "grant playwright", "grant notes --revoke --allow-host api.example.com")
 }
 
@@ -71,9 +71,9 @@ func (c *grantCmd) apply(in *invocation, scope launch.Scope, plan *setup.Change)
 	case plan.Relock:
 		ui.Infof("changed %s; it starts again once you have run mcp-box lock%s", c.Name, scope.Spec.Flag())
 	case plan.Live && len(plan.Removed) > 0:
-		ui.Infof("changed %s, and its running sandboxes; connections that are open last until it restarts", c.Name)
+		ui.Infof("changed %s, and any running sandboxes; connections that are open last until it restarts", c.Name)
 	case plan.Live:
-		ui.Infof("changed %s, and its running sandboxes", c.Name)
+		ui.Infof("changed %s, and any running sandboxes", c.Name)
 	default:
 		ui.Infof("changed %s; restart it in the client, unless that uses mcp-box serve", c.Name)
 	}

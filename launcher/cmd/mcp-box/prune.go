@@ -16,7 +16,7 @@ type pruneCmd struct {
 	specFlag
 	All       bool     `help:"Also remove what this launcher and the spec would use, unless it is running."`
 	OlderThan string   `aliases:"logs-older-than" placeholder:"AGE" help:"Also remove the audit logs and snapshots older than this, such as 30d or 12h."`
-	State     []string `sep:"none" placeholder:"SERVER" help:"Also remove this server's --state folder."`
+	State     []string `sep:"none" placeholder:"SERVER" help:"Also remove this server's --state folder, or its volume claim."`
 	Snapshots bool     `help:"Also remove all that undo could take back, but for running sessions."`
 	UndoSize  string   `placeholder:"SIZE" help:"From now on, keep this much for undo, such as 20g."`
 	UndoAge   string   `placeholder:"AGE" help:"From now on, keep a session's snapshots this long, such as 7d."`

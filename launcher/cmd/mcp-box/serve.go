@@ -109,6 +109,9 @@ func (c *serveCmd) listen(in *invocation) error {
 			return err
 		}
 	}
+	for _, reason := range scope.UnfitForCluster() {
+		ui.Warnf("%v", reason)
+	}
 	if scope.InCluster() { // from then on, it removes the pods that a launcher before it left
 		go func() {
 			if _, err := launch.Dial(in.ctx, scope.Host); err != nil {

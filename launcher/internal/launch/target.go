@@ -188,13 +188,33 @@ func (t *Target) checkForCluster() error {
 	case !t.InCluster():
 		return nil
 	case !d.Builtin && d.URL == "" && d.Kind != "image" || t.Base != nil:
-		return ui.Usagef("%s is put together on this machine, and a pod needs all of it in one image; make that "+
-			"with mcp-box build %s --push REF on Docker, and run image:REF", t.Server, shellquote.Join(t.Server))
+		p := t.Policy
+		parts := policy.Grants{Base: p.Base.Value, Program: p.Program.Value, InstallScripts: p.InstallScripts.Value}
+		parts.With = source.Request{Policy: p}.With()
+		return ui.Usagef("%s is put together on this machine, and a pod needs all of it in one image; make that on Docker "+
+			"with mcp-box build %s --push REF, and run image:REF", t.Server, shellquote.Join(append([]string{t.Source.String()}, parts.Flags()...)...))
 	}
 	if err := admit.CheckForCluster(t.Policy); err != nil {
 		return ui.Usagef("%w", err)
 	}
 	return nil
+}
+
+// UnfitForCluster says why each of the spec's servers that could not run as a pod cannot. It is empty outside a cluster.
+func (s Scope) UnfitForCluster() (reasons []error) {
+	if !s.InCluster() {
+		return nil
+	}
+	for _, name := range s.Spec.Names() {
+		t, err := s.Lookup(Request{Server: name})
+		if err == nil {
+			err = t.checkForCluster()
+		}
+		if err != nil {
+			reasons = append(reasons, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return reasons
 }
 
 // checkPrivate refuses a mount of one of the launcher's own secrets, which no cover could lie on.

@@ -111,7 +111,7 @@ func (d discovered) clientFor(r Request, old client) client {
 }
 
 func (a *Account) register(ctx context.Context, issuer *oauthex.AuthServerMeta, redirect string) (client, error) {
-	const fix = "register a client with them, and give its ID with --client-id"
+	const fix = "register a client with them, and give its ID with --client-id; or, if the server takes a key, give that with --header"
 	if issuer.RegistrationEndpoint == "" {
 		return client{}, fmt.Errorf("its issuer, %.200s, takes only clients that it knows; %s", issuer.Issuer, fix)
 	}

@@ -12,6 +12,9 @@ import (
 
 func cluster(ctx context.Context, address string) []Finding {
 	c, err := kube.Dial(ctx, address)
+	if err == nil {
+		err = c.CheckNamespace(ctx)
+	}
 	if err != nil {
 		return []Finding{failed("engine", err)}
 	}
@@ -47,7 +50,7 @@ func networkPolicy(ctx context.Context, c *kube.Cluster) Finding {
 		return Finding{"network", OK, "a NetworkPolicy denies sandboxes all traffic" + tested, ""}
 	} else if forbidden, _ := c.Forbidden(ctx, []string{"create networkpolicies"}); len(forbidden) > 0 {
 		return Finding{"network", Problem, "no NetworkPolicy denies sandboxes the network, and one cannot be made",
-			"have an administrator apply deploy/network-policy.yaml to " + c.Namespace}
+			"have an administrator run kubectl -n " + c.Namespace + " apply -f deploy/network-policy.yaml"}
 	}
 	return Finding{"network", OK, "the first start will make a deny-all NetworkPolicy" + tested, ""}
 }

@@ -45,7 +45,7 @@ func failed(name string, err error) Finding {
 // Examine runs every check.
 func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
 	if address := kube.Address(hostFlag); address != "" {
-		return append(cluster(ctx, address), stateFolder(), defaultSpec())
+		return append(cluster(ctx, address), stateFolder(), defaultSpec(hostFlag))
 	}
 	e, _, err := docker.DialAndSweep(ctx, hostFlag)
 	var info docker.Info
@@ -57,7 +57,7 @@ func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
 	} else {
 		findings = append(engineFindings(e, info), images(ctx, e))
 	}
-	return append(findings, nixTool(ctx), stateFolder(), snapshots(), defaultSpec())
+	return append(findings, nixTool(ctx), stateFolder(), snapshots(), defaultSpec(hostFlag))
 }
 
 func engineFindings(e *docker.Engine, info docker.Info) []Finding {
@@ -168,12 +168,14 @@ func snapshots() Finding {
 	return f
 }
 
-func defaultSpec() Finding {
-	c, err := launch.Open("", "")
+func defaultSpec(hostFlag string) Finding {
+	c, err := launch.Open("", hostFlag)
 	if err != nil {
 		return Finding{"spec", Problem, err.Error(), "mend it; mcp-box check lists every error"}
 	} else if c.Spec == nil {
 		return Finding{"spec", OK, "no default spec", ""}
+	} else if unfit := c.UnfitForCluster(); unfit != nil {
+		return failed("spec", unfit[0])
 	}
 	return Finding{"spec", OK, c.Spec.Path, ""}
 }

@@ -52,7 +52,8 @@ type Report struct {
 // Inspect reports on a sandbox, running or ended. e is nil if no engine answers.
 func Inspect(ctx context.Context, e backend.Engine, running []backend.Sandbox, word string) (r Report, err error) {
 	if r.ID, err = Match(running, word); err == nil {
-		word = r.ID
+		known := running[slices.IndexFunc(running, func(s backend.Sandbox) bool { return s.ID == r.ID })]
+		word, r.Server, r.Image = r.ID, known.Server, known.Image
 		if e != nil {
 			r.Applied, err = e.Applied(ctx, r.ID)
 		}
