@@ -34,7 +34,7 @@ var ranges = []struct {
 
 	{netip.MustParsePrefix("0.0.0.0/8"), unspecified},         // RFC 1122
 	{netip.MustParsePrefix("10.0.0.0/8"), private},            // RFC 1918
-	{netip.MustParsePrefix("34.118.224.0/20"), private}, // GKE's services; publicly numbered
+	{netip.MustParsePrefix("34.118.224.0/20"), private},       // GKE's services; publicly numbered
 	{netip.MustParsePrefix("100.64.0.0/10"), shared},          // RFC 6598
 	{netip.MustParsePrefix("127.0.0.0/8"), loopback},          // RFC 1122
 	{netip.MustParsePrefix("169.254.0.0/16"), linkLocal},      // RFC 3927

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -113,7 +114,7 @@ func readSession(id string, text io.Reader) (*Session, error) {
 	s := &Session{ID: id}
 	for reader := bufio.NewReader(text); ; {
 		line, err := reader.ReadBytes('\n')
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return s, nil
 		} else if err != nil {
 			return nil, err
