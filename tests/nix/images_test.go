@@ -64,7 +64,7 @@ func packages(t *testing.T, flake, system string) map[string]storePaths {
 func TestEveryImageFileEvaluatesForBothSystems(t *testing.T) {
 	flake := needFlake(t)
 	files, _ := filepath.Glob("../../nix/images/*.nix")
-	want := []string{"default", "mcp-box"}
+	want := []string{"default", "mcp-box", "launcher-image"}
 	for _, file := range files {
 		want = append(want, strings.TrimSuffix(filepath.Base(file), ".nix")+"-image")
 	}
@@ -124,8 +124,8 @@ func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
 	for _, edit := range []struct{ file, text, want string }{
 		{"README.md", "", ""},
 		{"servers/shell/added_test.go", "package main", ""},
-		{"launcher/internal/core/policy/added.go", "package policy", ""},
-		{"launcher/internal/core/wire/added.go", "package wire", "guest-image"},
+		{"launcher/internal/core/policy/added.go", "package policy", "launcher-image"},
+		{"launcher/internal/core/wire/added.go", "package wire", "guest-image launcher-image"},
 		{"servers/sqlite/added.go", "package main", "sqlite-image"},
 		{"nix/images/added.nix", `{ pkgs }: { package = pkgs.jq; }`, "added-image"},
 	} {
@@ -139,6 +139,7 @@ func TestAnEditChangesOnlyWhatUsesIt(t *testing.T) {
 				changed = append(changed, name)
 			}
 		}
+		slices.Sort(changed)
 		if got := strings.Join(changed, " "); got != edit.want {
 			t.Errorf("writing %s changed %q, want %q", edit.file, got, edit.want)
 		}
