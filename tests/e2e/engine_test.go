@@ -294,7 +294,7 @@ func TestFindsTheEngine(t *testing.T) {
 func TestDoctorOnAHealthyMachine(t *testing.T) {
 	b := newBox(t)
 	report := b.run("doctor", "--json").ok().json()
-	equal(t, "the checks", column(report.Array(), "name"), "engine version rootless seccomp selinux limits images nix state spec")
+	equal(t, "the checks", column(report.Array(), "name"), "engine version rootless seccomp selinux limits images nix state spec snapshots")
 	equal(t, "rootless", report.Get(`#(name=="rootless").detail`).Str == "yes", engineKind == "rootless")
 	equal(t, "Podman", strings.HasPrefix(report.Get(`#(name=="version").detail`).Str, "Podman"), engineKind == "podman")
 	equal(t, "the limits are fine", report.Get(`#(name=="limits").status`).Str == "ok", enforcesLimits())

@@ -99,6 +99,10 @@ func TestUndoBetweenTheCallsOfALazyServer(t *testing.T) {
 	b.write("b", "mine")
 	b.run("add", "shell", "--yes").ok("--undo")
 	b.run("add", "shell", "--name", "reader", "--project", "ro", "--yes").ok().lacks("--undo")
+	b.write(b.home+"/.cursor/mcp.json", marshal(object{"mcpServers": object{"files": object{
+		"command": "npx", "args": []string{"-y", "@modelcontextprotocol/server-filesystem", b.dir},
+	}}}))
+	b.run("import", "--client", "cursor").ok("undo: true")
 	p := b.connect("run", "shell")
 	p.sh("echo theirs | tee a b")
 	b.write("b", "my edit")

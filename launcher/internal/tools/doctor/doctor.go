@@ -57,7 +57,7 @@ func Examine(ctx context.Context, hostFlag string) (findings []Finding) {
 	} else {
 		findings = append(engineFindings(e, info), images(ctx, e))
 	}
-	return append(findings, nixTool(ctx), stateFolder(), snapshots(), defaultSpec(hostFlag))
+	return append(findings, nixTool(ctx), stateFolder(), defaultSpec(hostFlag), snapshots())
 }
 
 func engineFindings(e *docker.Engine, info docker.Info) []Finding {
