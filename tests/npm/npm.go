@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/lowcache/mcp-box/tests/conda"
 )
 
 //go:embed package*.json gemini/package*.json conformance/package*.json
@@ -54,11 +56,9 @@ func Gemini(t testing.TB) string {
 func Conformance(t testing.TB) []string {
 	t.Helper()
 	modules := conformance.modules(t)
-	prefix := filepath.Join(filepath.Dir(modules), "node")
-	if !exists(prefix + "/bin/node") {
-		if out, err := exec.Command("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "nodejs=26").CombinedOutput(); err != nil {
-			t.Fatalf("micromamba: %v\n%s", err, out)
-		}
+	prefix, err := conda.Prefix("nodejs=26")
+	if err != nil {
+		t.Fatal(err)
 	}
 	return []string{prefix + "/bin/node", filepath.Join(modules, ".bin/conformance")}
 }

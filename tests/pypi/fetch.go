@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lowcache/mcp-box/tests/conda"
 )
 
 // FetchVersion is the version of mcp-server-fetch that RealFetch has.
@@ -18,21 +20,10 @@ const FetchVersion = "2025.4.7"
 // RealFetch returns an index of conda-forge's mcp-server-fetch and all that it needs, repacked
 // as wheels for a Python such as "3.11". The first call installs them in the user's cache.
 func RealFetch(python string) (*Index, error) {
-	cache, err := os.UserCacheDir()
+	// conda-forge's mcp leaves cryptography out, and a later soupsieve refuses Debian 12's Python.
+	prefix, err := conda.Prefix("python="+python, "mcp-server-fetch="+FetchVersion, "mcp=1.28.1", "cryptography", "soupsieve<3")
 	if err != nil {
 		return nil, err
-	}
-	prefix := filepath.Join(cache, "mcp-box-tests", "fetch-"+FetchVersion+"-"+python)
-	if _, err := os.Stat(prefix + "/complete"); err != nil {
-		// conda-forge's mcp leaves cryptography out, and a later soupsieve refuses Debian 12's Python.
-		create := exec.Command("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge",
-			"python="+python, "mcp-server-fetch="+FetchVersion, "mcp=1.28.1", "cryptography", "soupsieve<3")
-		if out, err := create.CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("micromamba: %w\n%s", err, out)
-		}
-		if err := os.WriteFile(prefix+"/complete", nil, 0o644); err != nil {
-			return nil, err
-		}
 	}
 	infos, _ := filepath.Glob(prefix + "/lib/python" + python + "/site-packages/*.dist-info")
 	index := &Index{}
