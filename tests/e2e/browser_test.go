@@ -219,3 +219,13 @@ chromium.launch().then(async browser => {
 	showsText(t, b.read("w/page.png"))
 	equal(t, "the names denied", column(b.records("denied"), "host"), "")
 }
+
+func TestBrowserWorksWithAStandIn(t *testing.T) {
+	b := browserBox(t)
+	grants := append(b.withToken(",query=key"), "--base", "browser")
+	b.sh(`chromium --dump-dom "https://api.test/?key=$TOKEN"`, grants...).welcomed()
+	b.sh(`chromium --dump-dom "https://api.test/?other=$TOKEN"`, grants...).ok().lacks("welcome")
+	for _, answer := range []string{`["/",200]`, `["/",401]`} {
+		contains(t, column(b.records("response"), "[path,status]"), answer)
+	}
+}
