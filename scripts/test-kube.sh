@@ -16,7 +16,7 @@ crane=$(crane_path)
 
 clean_up() {
 	as_root rm -rf "$work"
-	[[ -n ${MCP_BOX_DEV_KEEP:-} ]] || scripts/cluster.sh stop "$cluster"
+	[[ -n ${MCP_BOX_DEV_KEEP:-} ]] || "$root/scripts/cluster.sh" stop "$cluster"
 }
 trap clean_up EXIT
 
